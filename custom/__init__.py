@@ -1,0 +1,1 @@
+"""What the covid_ct_severity bundle needs and MONAI lacks. The files in `configs/` name these parts."""

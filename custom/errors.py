@@ -1,0 +1,25 @@
+"""The error that a user can mend, and how it reaches the terminal."""
+
+import sys
+from types import TracebackType
+
+
+class InputError(Exception):
+    """Something is wrong with what the user gave. The message names the cause in a line or two."""
+
+
+def input_error_in(error: BaseException | None) -> InputError | None:
+    """The `InputError` behind `error`, if there is one: MONAI wraps whatever a transform or an expression raises."""
+    while error is not None and not isinstance(error, InputError):
+        error = error.__cause__
+    return error
+
+
+def print_briefly(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    """A `sys.excepthook` that keeps the traceback for faults of the program."""
+    if cause := input_error_in(error):
+        print(f"error: {cause}", file=sys.stderr)
+    elif isinstance(error, KeyboardInterrupt):
+        print("interrupted: the same command goes on from here", file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, traceback)

@@ -1,0 +1,1 @@
+"""Write results for people and programs: JSON, CSV, HTML and DICOM."""

@@ -1,0 +1,25 @@
+"""Look at any grid as a stack of axial slices, without copying or resampling it."""
+
+import numpy as np
+from nibabel import affines, orientations
+
+AXIAL = orientations.axcodes2ornt("SPL")
+
+
+def axial_view(array: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A view indexed (foot to head, front to back, patient's right to left), with its affine.
+
+    Each slice then looks as radiologists show it. Writing to the view writes to `array`.
+    """
+    turn = orientations.ornt_transform(orientations.io_orientation(affine), AXIAL)
+    return orientations.apply_orientation(array, turn), affine @ orientations.inv_ornt_aff(turn, array.shape)
+
+
+def spacing_mm(affine: np.ndarray) -> np.ndarray:
+    """The distance between neighbours along each axis."""
+    return affines.voxel_sizes(affine)
+
+
+def voxel_ml(affine: np.ndarray) -> float:
+    """The volume of a voxel. The product of the spacings is too large under a gantry tilt."""
+    return float(abs(np.linalg.det(affine[:3, :3]))) / 1000

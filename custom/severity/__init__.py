@@ -1,0 +1,1 @@
+"""Measure a mask, and grade it by the rule or by kNN."""
