@@ -1,0 +1,75 @@
+"""The page of one case: a single HTML file that opens offline and prints on one sheet, and its thumbnail."""
+
+from base64 import b64encode
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from custom.report.pictures import PANEL_PX, WINDOW_HU, Chest, Picture
+from custom.report.templates import render
+from custom.scans.geometry import spacing_mm
+from custom.scans.scan import LUNG, OPACITY, Scan
+
+HISTOGRAM_HU = (-1050, 250)
+BIN_HU = 20
+
+
+def write_page(folder: Path, scan: Scan, mask: np.ndarray, report: dict) -> None:
+    """Write `report.html` and `thumbnail.jpg`. Every printed figure comes from `report`."""
+    chest = Chest(scan, mask)
+    slices = len(chest.hu)
+    axials = [
+        _panel(chest.axial(index)) | {"position_mm": chest.position_mm(index), "depth": 1 - (index + 0.5) / slices}
+        for index in chest.key_slices(3)
+    ]
+    page = render(
+        "page.html",
+        report=report,
+        shape=scan.hu.shape,
+        spacing_mm=spacing_mm(scan.affine).tolist(),
+        panel_px=PANEL_PX,
+        window_hu=WINDOW_HU,
+        axials=axials,
+        coronal=_panel(chest.coronal()),
+        projection=_panel(chest.projection()),
+        profile=_profile(chest),
+        histogram=_histogram(chest),
+    )
+    (folder / "report.html").write_bytes(page)
+    chest.thumbnail().save(folder / "thumbnail.jpg", quality=80, subsampling=0)
+
+
+def _panel(picture: Picture) -> dict[str, Any]:
+    jpeg = BytesIO()
+    picture.image.save(jpeg, "JPEG", quality=85, subsampling=0)
+    return {"jpeg": b64encode(jpeg.getvalue()).decode(), "size_px": picture.image.size, "px_per_mm": picture.px_per_mm}
+
+
+def _steps(heights: np.ndarray, top: float) -> str:
+    """An SVG path of bars that touch, in a unit square."""
+    bars = (f"V{height / top:.3f}H{(i + 1) / len(heights):.4f}" for i, height in enumerate(heights))
+    return f"M0 0{''.join(bars)}V0Z"
+
+
+def _profile(chest: Chest) -> dict[str, Any]:
+    top_cm2 = 100 * (int(chest.lung_cm2.max()) // 100 + 1)
+    return {
+        "lung": _steps(chest.lung_cm2[::-1], top_cm2),
+        "opacity": _steps(chest.opacity_cm2[::-1], top_cm2),
+        "top_cm2": top_cm2,
+    }
+
+
+def _histogram(chest: Chest) -> dict[str, Any]:
+    low, high = HISTOGRAM_HU
+    hu, mask = chest.sample_hu[..., ::2], chest.sample_mask[..., ::2]
+    clear, opacity = (
+        np.bincount((hu[mask == label].clip(low, high - 1) - low) // BIN_HU, minlength=(high - low) // BIN_HU)
+        for label in (LUNG, OPACITY)
+    )
+    # On a linear scale, the peak of aerated lung would flatten the opacity to nothing.
+    lung, opacity = np.sqrt(clear + opacity), np.sqrt(opacity)
+    top = max(lung.max(), 1)
+    return {"lung": _steps(lung, top), "opacity": _steps(opacity, top), "range_hu": HISTOGRAM_HU}

@@ -1,0 +1,134 @@
+"""Overlays in true proportions. Arrays here are axial views: foot to head, front to back, right to left."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageOps
+
+from custom.scans.geometry import axial_view, spacing_mm
+from custom.scans.scan import OPACITY, Scan
+
+LUNG_RGB, OPACITY_RGB = (14, 165, 233), (249, 115, 22)
+"""Blue and orange stay apart for colour-blind readers."""
+WINDOW_HU = (-1050, 250)
+SAMPLE_SHAPE = (200, 96, 256)
+PANEL_PX = (480, 400)
+THUMBNAIL_PANEL_PX = (216, 180)
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: Image.Image
+    px_per_mm: float
+
+
+class Chest:
+    """A scan and its mask, cut to the body, with a sparse sample that makes every whole-volume pass cheap."""
+
+    def __init__(self, scan: Scan, mask: np.ndarray) -> None:
+        hu, self.affine = axial_view(scan.hu, scan.affine)
+        mask = axial_view(mask, scan.affine)[0]
+        self.spacing_mm = spacing_mm(self.affine)
+        self.step = -(-np.array(hu.shape) // SAMPLE_SHAPE)
+        self._centre = (np.array(hu.shape) - 1) / 2
+        sparse = tuple(slice(None, None, step) for step in self.step)
+        sample_hu, sample_mask = hu[sparse].copy("K"), mask[sparse].copy("K")
+
+        # The body sets the cut, because a cut to the mask would hide a lung that the mask misses.
+        body = ((sample_hu > -400).mean(axis=0) > 0.2) | sample_mask.any(axis=0)
+        rows, columns = _span(body.any(axis=1), margin=2), _span(body.any(axis=0), margin=4)
+        self.sample_hu, self.sample_mask = sample_hu[:, rows, columns], sample_mask[:, rows, columns]
+        rows, columns = (slice(s.start * n, s.stop * n) for s, n in zip((rows, columns), self.step[1:], strict=True))
+        self.hu, self.mask = hu[:, rows, columns], mask[:, rows, columns]
+
+        # Counts along each ray from front to back, head first as the coronal pictures show them.
+        self._lung_rays = (self.sample_mask > 0).sum(axis=1, dtype=np.uint8)[::-1]
+        self._opacity_rays = (self.sample_mask == OPACITY).sum(axis=1, dtype=np.uint8)[::-1]
+        sample_cm2 = np.prod((self.spacing_mm * self.step)[1:]) / 100
+        self.lung_cm2 = self._lung_rays.sum(axis=1)[::-1] * sample_cm2
+        self.opacity_cm2 = self._opacity_rays.sum(axis=1)[::-1] * sample_cm2
+
+    def position_mm(self, index: int) -> float:
+        """The S coordinate of the middle of an axial slice."""
+        return float(self.affine[2] @ (index, *self._centre[1:], 1))
+
+    def key_slices(self, count: int) -> list[int]:
+        """From head to foot, the slice with most opacity in each of `count` equal parts of the lungs' height."""
+        levels = np.arange(len(self.lung_cm2))[_span(self.lung_cm2 > 0)]
+        parts = [part for part in np.array_split(levels, count)[::-1] if len(part)]
+        # The taper keeps the choices of neighbouring parts apart, and picks the middle of a clear part.
+        scores = [(self.opacity_cm2[part] + 1e-6) * np.hanning(len(part) + 2)[1:-1] ** 0.5 for part in parts]
+        return [int(part[score.argmax()] * self.step[0]) for part, score in zip(parts, scores, strict=True)]
+
+    def axial(self, index: int, box_px: tuple[int, int] = PANEL_PX) -> Picture:
+        return _overlay(self.hu[index], self.mask[index], self.spacing_mm[1:], box_px)
+
+    def coronal(self) -> Picture:
+        """The coronal slice with most opacity, or else with most lung."""
+        sample = self.sample_mask[:, :, ::2]
+        score = (sample == OPACITY).sum(axis=(0, 2)) if self.opacity_cm2.any() else (sample > 0).sum(axis=(0, 2))
+        row = score.argmax() * self.step[1] if score.any() else self.hu.shape[1] // 2
+        return _overlay(self.hu[::-1, row], self.mask[::-1, row], self.spacing_mm[::2], PANEL_PX)
+
+    def projection(self, box_px: tuple[int, int] = PANEL_PX) -> Picture:
+        """A view like a radiograph, with the lungs' outline, tinted by the share of each ray's lung that is opacity."""
+        size_px, px_per_mm = _fit(np.multiply(self.hu.shape, self.spacing_mm)[::2], box_px)
+        mean_hu = self.sample_hu.clip(-1000, 1000).sum(axis=1, dtype=np.int32)[::-1] / self.sample_hu.shape[1]
+        image = ImageOps.autocontrast(_resized(_grey(mean_hu, (-1000, 500)), size_px), cutoff=0.5).convert("RGB")
+        share = self._opacity_rays / np.maximum(self._lung_rays, 1)
+        image.paste(OPACITY_RGB, mask=_resized(220 * np.sqrt(share), size_px))
+        image.paste(LUNG_RGB, mask=_outline(_region(self._lung_rays > 0, size_px)))
+        return Picture(image, px_per_mm)
+
+    def thumbnail(self) -> Image.Image:
+        width, height = THUMBNAIL_PANEL_PX
+        sheet = Image.new("RGB", (2 * width, height))
+        pictures = self.projection(THUMBNAIL_PANEL_PX), self.axial(self.key_slices(1)[0], THUMBNAIL_PANEL_PX)
+        for left, picture in zip((0, width), pictures, strict=True):
+            image = picture.image
+            sheet.paste(image, (left + (width - image.width) // 2, (height - image.height) // 2))
+        for letter, x in ("R", 5), ("L", sheet.width - 12):
+            ImageDraw.Draw(sheet).text((x, 3), letter, "white", font_size=13, stroke_width=1, stroke_fill="black")
+        return sheet
+
+
+def _span(present: np.ndarray, margin: int = 0) -> slice:
+    """From the first true value to the last; everything if there is none."""
+    return slice(max(int(present.argmax()) - margin, 0), len(present) - int(present[::-1].argmax()) + margin)
+
+
+def _fit(size_mm: np.ndarray, box_px: tuple[int, int]) -> tuple[tuple[int, int], float]:
+    height_mm, width_mm = size_mm
+    px_per_mm = min(box_px[0] / width_mm, box_px[1] / height_mm)
+    return (max(round(width_mm * px_per_mm), 1), max(round(height_mm * px_per_mm), 1)), px_per_mm
+
+
+def _grey(hu: np.ndarray, window_hu: tuple[int, int]) -> np.ndarray:
+    low, high = window_hu
+    return (hu.clip(low, high) - low) * np.float32(255 / (high - low))
+
+
+def _resized(levels: np.ndarray, size_px: tuple[int, int]) -> Image.Image:
+    return Image.fromarray(levels.astype(np.uint8, order="C")).resize(size_px, Image.Resampling.BILINEAR)
+
+
+def _region(inside: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
+    return np.asarray(_resized(inside * np.uint8(255), size_px)) > 110
+
+
+def _outline(region: np.ndarray) -> Image.Image:
+    """A line of one pixel on a thumbnail and of two on the page, which shows its pictures reduced."""
+    n = 1 if region.size <= np.prod(THUMBNAIL_PANEL_PX) else 2
+    around = np.pad(region, n)
+    inner = around[: -2 * n, n:-n] & around[2 * n :, n:-n] & around[n:-n, : -2 * n] & around[n:-n, 2 * n :]
+    return Image.fromarray(region & ~inner)
+
+
+def _overlay(hu: np.ndarray, mask: np.ndarray, pixel_mm: np.ndarray, box_px: tuple[int, int]) -> Picture:
+    size_px, px_per_mm = _fit(hu.shape * pixel_mm, box_px)
+    image = _resized(_grey(hu, WINDOW_HU), size_px).convert("RGB")
+    opacity = _region(mask == OPACITY, size_px)
+    image.paste(OPACITY_RGB, mask=Image.fromarray(opacity * np.uint8(70)))
+    image.paste(LUNG_RGB, mask=_outline(_region(mask > 0, size_px)))
+    image.paste(OPACITY_RGB, mask=_outline(opacity))
+    return Picture(image, px_per_mm)
