@@ -1,0 +1,123 @@
+"""From the files of one DICOM study to the scan of its best series."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from custom.errors import InputError
+from custom.scans.checks import FEW_SLICES, checked
+from custom.scans.choice import ranked, why_not
+from custom.scans.frames import INCOMPLETE, Frame, read_frames
+from custom.scans.limits import check_voxels
+from custom.scans.pixels import read_hu
+from custom.scans.scan import Scan, SourceImage
+from custom.scans.stacks import Stack, find_stacks
+from custom.scans.tags import text
+
+THREADS = min(os.cpu_count() or 1, 8)
+
+
+def read_study(paths: list[Path], shown: list[Path], series: str | int | None, whole_chest: bool) -> Scan:
+    """`shown` names each of `paths` as the user knows it, which differs for a file from a zip."""
+    files = [read_frames(path, name) for path, name in zip(paths, shown, strict=True)]
+    damaged = [name.name for name, frames in zip(shown, files, strict=True) if not frames]
+    if len(damaged) == len(files):
+        raise InputError(f"The DICOM files, such as {damaged[0]}, are damaged or cannot be opened. Copy them again.")
+    stacks = find_stacks([frame for frames in files for frame in frames])
+    asked = _asked_for(stacks, series)
+    reasons = {stack: "another series was asked for" for stack in stacks if stack not in asked}
+    reasons |= {stack: f"it {problem}" for stack in asked if (problem := _problem(stack, whole_chest))}
+    if not (usable := [stack for stack in stacks if stack not in reasons]):
+        largest = max(asked, key=lambda stack: len(stack.frames))
+        raise InputError(
+            f"No CT volume to read: series {largest.label} {_problem(largest, whole_chest)}. "
+            "Give the folder that holds the whole axial series of a chest CT."
+        )
+    for stack in usable:
+        check_voxels((*stack.first.image.shape[1:], len(stack.places)))
+
+    order, faults = ranked(usable)
+    refusals = []
+    for chosen in order:
+        try:
+            scan = checked(_assemble(chosen), whole_chest)
+            break
+        except InputError as error:
+            reasons[chosen] = str(error)
+            refusals.append(str(error))
+    else:
+        raise InputError(refusals[0])
+
+    scan.series = chosen.record()
+    scan.passed_over = [
+        stack.record() | {"reason": reasons.get(stack) or why_not(faults[stack], faults[chosen])}
+        for stack in stacks
+        if stack is not chosen
+    ]
+    if refusals:
+        scan.flags.append(f"Series {chosen.label} was read in place of a preferred one. {refusals[0]}")
+    if damaged:
+        scan.flags.append(f"{len(damaged)} damaged file(s), such as {damaged[0]}, were left out.")
+    scan.flags += _left_behind(chosen, stacks)
+    return scan
+
+
+def _asked_for(stacks: list[Stack], series: str | int | None) -> list[Stack]:
+    if series is None or series == "":
+        return stacks
+    name = str(series).strip()
+    asked = [stack for stack in stacks if stack.label in (name, name.lstrip("0"))]
+    asked = asked or [stack for stack in stacks if stack.record()["folder"] == name]
+    if not asked:
+        labels = ", ".join(sorted({stack.label for stack in stacks}, key=lambda label: (len(label), label))[:20])
+        raise InputError(f"The study has no series {name}. Set series to one of: {labels}.")
+    return asked
+
+
+def _problem(stack: Stack, whole_chest: bool) -> str | None:
+    if not stack.first.problem and whole_chest and len(stack.places) < 3:
+        return f"has only {len(stack.places)} slice(s)"
+    return stack.first.problem
+
+
+def _assemble(stack: Stack) -> Scan:
+    grid = stack.grid()
+    hu = np.empty((len(grid.nearest), *stack.first.image.shape[1:]), np.int16)
+
+    def fill(place: int) -> None:
+        first, *repeats = stack.places[place]
+        hu[grid.nearest == place] = pixels = read_hu(first)
+        if any(other.phase == first.phase and not np.array_equal(read_hu(other), pixels) for other in repeats):
+            raise InputError(
+                f"Series {stack.label} has different images at one position, as when two scans or two patients are "
+                "mixed. Put each in a folder of its own."
+            )
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(fill, np.unique(grid.nearest)))
+    if repeats := len(stack.frames) - len(stack.places):
+        grid.flags.append(f"{repeats} repeated slice(s) were left out.")
+    if text(stack.first.tags, "LossyImageCompression") == "01":
+        grid.flags.append("The slices were compressed with loss, which changes their HU a little.")
+    frames = [stack.places[place][0] for place in grid.nearest]
+    sources = [None if filled else _source(frame) for frame, filled in zip(frames, grid.is_filled, strict=True)]
+    return Scan(hu.T, grid.affine, grid.flags, sources=sources)
+
+
+def _source(frame: Frame) -> SourceImage:
+    header = frame.image.header
+    return SourceImage(header, None if frame.tags is header else frame.index + 1)
+
+
+def _left_behind(chosen: Stack, stacks: list[Stack]) -> list[str]:
+    """Flags for slices that were not read and may belong to the scan."""
+    flags = set()
+    for stack in (stack for stack in stacks if stack is not chosen):
+        problem, is_same_series = stack.first.problem, stack.label == chosen.label
+        if is_same_series and not problem and stack.normal @ chosen.normal > 0.9:
+            flags.add(f"Series {stack.label} also holds another acquisition or field of view, which was not read.")
+        elif problem in INCOMPLETE and (is_same_series or len(stack.frames) > FEW_SLICES):
+            flags.add(f"{len(stack.frames)} slice(s) of series {stack.label} were left out: each {problem}.")
+    return sorted(flags)

@@ -1,0 +1,97 @@
+"""List the files of a tree or a zip, tell what each one is, and unpack those of one case."""
+
+import lzma
+import os
+import re
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from custom.errors import InputError
+from custom.scans.limits import check_unpacked
+
+NIFTI = re.compile(r"(?i)\.(nii|hdr)(\.gz)?$")
+ZIP = re.compile(r"(?i)\.zip$")
+OTHER_ARCHIVE = re.compile(r"(?i)\.(tar(\.(gz|bz2|xz|zst))?|tgz|7z|rar|iso|dcm\.gz|nii\.(bz2|xz|zst))$")
+OTHER_VOLUME = re.compile(r"(?i)\.(nrrd|nhdr|mha|mhd|mgz|mgh|mnc|gipl|npy|npz|h5|hdf5)$")
+DICOM_NAME = re.compile(r"(?i)\.(dcm|dicom|ima)$")
+# Encryption and unknown methods of compression raise RuntimeError.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError)
+
+
+def walk(folder: Path, skip: Path | None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Every file, broken link and unreadable folder below `folder`, in a fixed order."""
+    above = (*above, Path(os.path.realpath(folder)))
+    try:
+        entries = {entry.name: entry for entry in os.scandir(folder)}
+    except OSError:
+        yield folder
+        return
+    for name in wanted(entries):
+        try:
+            is_folder = entries[name].is_dir()
+        except OSError:
+            is_folder = False
+        if not is_folder:
+            yield folder / name
+        elif not name.startswith(".") and name not in ("lost+found", "System Volume Information", "$RECYCLE.BIN"):
+            real = Path(os.path.realpath(folder / name))
+            if real != skip and not any(seen.is_relative_to(real) for seen in above):
+                yield from walk(folder / name, skip, above)
+
+
+def wanted(names: Iterable[str]) -> list[str]:
+    """`names`, sorted, without a CD's index, macOS's shadow files and our own results."""
+    paths = {name: PurePosixPath(name) for name in names}
+    return sorted(
+        name
+        for name, path in paths.items()
+        if "__MACOSX" not in path.parts
+        and not path.name.startswith("._")
+        and path.name.upper() != "DICOMDIR"
+        and not (path.name in ("mask.nii.gz", "seg.dcm", "sr.dcm") and str(path.with_name("report.json")) in paths)
+    )
+
+
+def unsupported(name: str) -> str | None:
+    """Why a file that may well hold a scan is not read."""
+    if found := OTHER_ARCHIVE.search(name) or ZIP.search(name):
+        kind = "A zip inside a zip" if ZIP.search(name) else f"A {found[0].lower()} archive"
+        return f"{kind} is not read. Unpack it and give the folder."
+    if found := OTHER_VOLUME.search(name):
+        return f"The {found[0].lower()} format is not read. Convert it to NIfTI (.nii.gz), or give the DICOM files."
+    return None
+
+
+def zip_problem(error: Exception) -> str:
+    if isinstance(error, NotImplementedError):
+        return "The zip uses a method of compression that is not read. Unpack it and give the folder."
+    if isinstance(error, RuntimeError):
+        return "The zip is encrypted. Unpack it with its password and give the folder."
+    if isinstance(error, OSError) and error.strerror:
+        return f"Cannot unpack the zip: {error.strerror}. Unpack it and give the folder."
+    return "The zip is cut short or damaged. Copy or download it again."
+
+
+@contextmanager
+def unpacked(archive: Path, members: Sequence[str]) -> Iterator[list[Path]]:
+    """Temporary copies of `members`. Only a suffix of each name is used, so none can point outside the folder."""
+    with TemporaryDirectory() as folder:
+        paths = []
+        try:
+            with zipfile.ZipFile(archive) as zipped:
+                check_unpacked(sum(zipped.getinfo(name).file_size for name in members))
+                for number, name in enumerate(members):
+                    pair = re.search(r"(?i)\.(hdr|img)(\.gz)?$", name) if len(members) <= 2 else None
+                    paths.append(Path(folder, f"scan{pair[0]}" if pair else str(number)))
+                    with zipped.open(name) as source, paths[-1].open("wb") as target:
+                        shutil.copyfileobj(source, target)
+        except KeyError:
+            raise InputError("The zip lacks a file of this scan. Copy or download it again.") from None
+        except ZIP_ERRORS as error:
+            raise InputError(zip_problem(error)) from None
+        yield paths

@@ -1,0 +1,31 @@
+"""How large one case may be. Each limit is checked from headers, before any pixel is read."""
+
+import math
+from collections.abc import Sequence
+
+from custom.errors import InputError
+
+MAX_VOXELS = 1024 * 1024 * 1200
+MAX_FILES = 50_000
+MAX_UNPACKED_GB = 16
+
+
+def check_voxels(shape: Sequence[int]) -> None:
+    if math.prod(shape) > MAX_VOXELS:
+        raise InputError(
+            f"The volume has {' x '.join(map(str, shape))} voxels, over the limit of {MAX_VOXELS:,}. "
+            "Crop it to the chest or export thicker slices."
+        )
+
+
+def check_files(count: int) -> None:
+    if count > MAX_FILES:
+        raise InputError(f"It has {count:,} files, over the limit of {MAX_FILES:,}. Give fewer series at once.")
+
+
+def check_unpacked(size_bytes: int) -> None:
+    if size_bytes > MAX_UNPACKED_GB * 1e9:
+        raise InputError(
+            f"It unpacks to {size_bytes / 1e9:.0f} GB, over the limit of {MAX_UNPACKED_GB} GB. "
+            "Export the chest series only."
+        )

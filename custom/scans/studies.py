@@ -1,0 +1,111 @@
+"""Sort DICOM files into studies, without trusting that an anonymiser left their UIDs unique."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import PurePosixPath
+from typing import IO, BinaryIO, cast
+
+from pydicom import Dataset
+from pydicom.filereader import read_partial
+from pydicom.uid import SecondaryCaptureImageStorage
+
+from custom.scans.files import DICOM_NAME
+from custom.scans.tags import is_ct, numbers, text
+
+IDENTITY = ("StudyInstanceUID", "PatientID", "PatientName", "PatientBirthDate", "PatientSex", "StudyDate")
+TRAITS = ("StudyTime", "PatientAge", "AccessionNumber")
+ATTACHMENTS = {"SR", "SEG", "PR", "KO", "DOC", "OT", "REG", "RTSTRUCT", "RTPLAN", "RTDOSE"}
+LAST_TAG = 0x00200037
+
+Folder = tuple[str, ...]
+
+
+@dataclass
+class Part:
+    """The files of one folder that claim one study, with just enough to tell whether other folders go with them."""
+
+    files: list[str] = field(default_factory=list)
+    places: set[int] = field(default_factory=set)
+    traits: dict[str, str] = field(default_factory=dict)
+    series_uids: set[int] = field(default_factory=set)
+    has_scan: bool = False
+
+
+class Studies:
+    """Takes files one by one and keeps no headers."""
+
+    def __init__(self) -> None:
+        self.parts: dict[tuple[str, ...], dict[Folder, Part]] = defaultdict(lambda: defaultdict(Part))
+        self.damaged: dict[Folder, list[str]] = defaultdict(list)
+
+    def add(self, name: str, file: IO[bytes]) -> None:
+        """Note the file at the relative path `name`, if it is DICOM."""
+        start, path = file.read(132), PurePosixPath(name)
+        marked = start[128:] == b"DICM" or bool(DICOM_NAME.search(name))
+        if not marked and start[:2] not in (b"\x02\x00", b"\x08\x00", b"\x00\x08"):
+            return
+        file.seek(0)
+        try:
+            header: Dataset = read_partial(cast(BinaryIO, file), lambda tag, *_: int(tag) > LAST_TAG, force=True)
+        except Exception:  # pydicom raises many kinds on a malformed file
+            header = Dataset()
+        modality = text(header, "Modality")
+        if "DirectoryRecordSequence" in header or (path.name in ("seg.dcm", "sr.dcm") and modality in ("SEG", "SR")):
+            return
+        if not any(tag >> 16 == 0x20 for tag in header.keys()):  # noqa: SIM118 (iterating would parse every value)
+            if marked:
+                self.damaged[path.parent.parts].append(name)
+            return
+        part = self.parts[tuple(text(header, keyword) for keyword in IDENTITY)][path.parent.parts]
+        is_capture = text(header, "SOPClassUID").startswith(SecondaryCaptureImageStorage)
+        is_scan = "ImagePositionPatient" in header if is_capture else modality not in ATTACHMENTS or is_ct(header)
+        if is_scan and not part.has_scan:
+            part.traits = {keyword: found for keyword in TRAITS if (found := text(header, keyword))}
+        part.files.append(name)
+        part.has_scan |= is_scan
+        if is_scan and is_ct(header) and "LOCALIZER" not in text(header, "ImageType"):
+            part.places |= _places(header)
+            part.series_uids |= {hash(uid) for uid in [text(header, "SeriesInstanceUID")] if uid}
+
+    def __iter__(self) -> Iterator[list[str]]:
+        """The files of each study. A damaged file goes with the studies of its folder, or stands alone."""
+        scanned = {key[0] for key, parts in self.parts.items() if any(part.has_scan for part in parts.values())}
+        for key, parts in self.parts.items():
+            for folders in _split(parts, has_uid=bool(key[0])):
+                if key[0] not in scanned or any(parts[folder].has_scan for folder in folders):
+                    yield [name for folder in folders for name in parts[folder].files + self.damaged.get(folder, [])]
+        taken = {folder for parts in self.parts.values() for folder in parts}
+        yield from (names for folder, names in self.damaged.items() if folder not in taken)
+
+
+def _places(header: Dataset) -> set[int]:
+    """The slice's number and position within its series. One study has each place once."""
+    cosines = numbers(header, "ImageOrientationPatient", 6)
+    series = (
+        text(header, "SeriesNumber") or (text(header, "ConvolutionKernel"), text(header, "SeriesDescription")),
+        None if cosines is None else tuple(abs(cosines).round()),
+    )
+    found = [text(header, "InstanceNumber"), text(header, "ImagePositionPatient")]
+    return {hash((series, place)) for place in found if place} or {hash(series)}
+
+
+def _split(parts: dict[Folder, Part], has_uid: bool) -> Iterator[list[Folder]]:
+    """All the folders as one study if they can be one; otherwise each branch of the tree is tried by itself."""
+    if len(parts) == 1 or _one_study(list(parts.values()), has_uid):
+        yield list(parts)
+        return
+    depth = next(k for k in count() if len({folder[: k + 1] for folder in parts}) > 1)
+    branches: dict[Folder, dict[Folder, Part]] = defaultdict(dict)
+    for folder, part in parts.items():
+        branches[folder[: depth + 1]][folder] = part
+    for branch in branches.values():
+        yield from _split(branch, has_uid)
+
+
+def _one_study(parts: list[Part], has_uid: bool) -> bool:
+    places = [part.places for part in parts]
+    traits = {trait for part in parts for trait in part.traits.items()}
+    linked = has_uid or bool(set.intersection(*(part.series_uids for part in parts)))
+    return linked and len(traits) == len(dict(traits)) and len(set.union(*places)) == sum(map(len, places))
