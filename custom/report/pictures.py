@@ -125,7 +125,7 @@ def _outline(region: np.ndarray) -> Image.Image:
 
 
 def _overlay(hu: np.ndarray, mask: np.ndarray, pixel_mm: np.ndarray, box_px: tuple[int, int]) -> Picture:
-    size_px, px_per_mm = _fit(hu.shape * pixel_mm, box_px)
+    size_px, px_per_mm = _fit(pixel_mm * hu.shape, box_px)
     image = _resized(_grey(hu, WINDOW_HU), size_px).convert("RGB")
     opacity = _region(mask == OPACITY, size_px)
     image.paste(OPACITY_RGB, mask=Image.fromarray(opacity * np.uint8(70)))

@@ -1,0 +1,146 @@
+"""The mask as a binary DICOM Segmentation, frame for frame on the source images."""
+
+from typing import Any
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+from pydicom.uid import CTImageStorage
+from pydicom.valuerep import format_number_as_ds
+
+from custom.errors import InputError
+from custom.report.pictures import LUNG_RGB, OPACITY_RGB
+from custom.scans.scan import LUNG, OPACITY, Scan, SourceImage
+from custom.scans.tags import numbers
+
+NAME = "covid_ct_severity"
+SERIES_NUMBER = 9001
+SEGMENTS = (
+    (LUNG, "Lung", codes.SCT.AnatomicalStructure, codes.SCT.Lung, LUNG_RGB),
+    (OPACITY, "Opacity", codes.SCT.MorphologicallyAbnormalStructure, codes.DCM.AbnormalOpacity, OPACITY_RGB),
+)
+PATIENT_AND_STUDY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+)
+COPIED = (
+    *("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "PositionReferenceIndicator"),
+    *("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod"),
+)
+
+
+class _NestedSegmentation(hd.seg.Segmentation):
+    """Reads a label map so that each segment includes the later ones.
+
+    highdicom's own way to overlap segments is a 4D array, which it sums in 64 bits: 11 bytes a voxel in all.
+    """
+
+    def _get_segment_pixel_array(self, plane: np.ndarray, segment_number: int, **_: Any) -> np.ndarray:  # type: ignore[override]
+        self.SegmentsOverlap = "YES"
+        return (plane >= segment_number).view(np.uint8)
+
+
+def make_seg(scan: Scan, mask: np.ndarray, headers: list[Dataset], version: str) -> hd.seg.Segmentation:
+    """A Segmentation whose patient is still blank. `headers` holds each source file once."""
+    sources = {f"2.25.{index}": source for index, source in enumerate(scan.sources) if source}
+    planes = np.ascontiguousarray(mask.T)
+    if len(sources) < len(planes):
+        planes = planes[[source is not None for source in scan.sources]]
+
+    seg = _NestedSegmentation(
+        source_images=_stand_ins(sources, scan),
+        pixel_array=planes,
+        segmentation_type="BINARY",
+        segment_descriptions=[_describe(*segment, version) for segment in SEGMENTS],
+        series_instance_uid=hd.UID(),
+        series_number=SERIES_NUMBER,
+        series_description="Lung and opacity segmentation (research only)",
+        sop_instance_uid=hd.UID(),
+        instance_number=1,
+        manufacturer=NAME,
+        manufacturer_model_name=NAME,
+        software_versions=version,
+        device_serial_number="0",
+        content_label="LUNG_OPACITY",
+    )
+    if seg.SegmentsOverlap != "YES":
+        raise InputError(f"highdicom {hd.__version__} is not supported")
+
+    for frame in seg.PerFrameFunctionalGroupsSequence:
+        reference = frame.DerivationImageSequence[0].SourceImageSequence[0]
+        # The two frames of a slice share one reference.
+        if source := sources.pop(reference.ReferencedSOPInstanceUID, None):
+            _refer(reference, source.header, source.frame)
+    references = [_refer(Dataset(), header) for header in headers]
+    seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence = references
+    del seg.SourceImageSequence
+    return seg
+
+
+def _describe(
+    number: int, label: str, category: Code, kind: Code, rgb: tuple[int, int, int], version: str
+) -> hd.seg.SegmentDescription:
+    return hd.seg.SegmentDescription(
+        segment_number=number,
+        segment_label=label,
+        segmented_property_category=category,
+        segmented_property_type=kind,
+        algorithm_type="AUTOMATIC",
+        algorithm_identification=hd.AlgorithmIdentificationSequence(NAME, codes.DCM.ArtificialIntelligence, version),
+        tracking_id=label,
+        tracking_uid=hd.UID(),
+        anatomic_regions=[codes.SCT.Lung],
+        display_color=hd.color.CIELabColor.from_rgb(*rgb),
+    )
+
+
+def _stand_ins(sources: dict[str, SourceImage], scan: Scan) -> list[Dataset]:
+    """A plain CT header for each slice, under a placeholder UID.
+
+    highdicom refuses much that scanners write: orientations that differ by rounding, Enhanced CT in several files
+    or with its geometry stored per frame, and missing type 2 attributes.
+    """
+    first = next(iter(sources.values()))
+    shared = Dataset()
+    shared.SOPClassUID, shared.Modality = CTImageStorage, "CT"
+    shared.Columns, shared.Rows = scan.hu.shape[:2]
+    for keyword in filter(first.header.get, COPIED):
+        shared.add(first.header[keyword])
+    shared.ImageOrientationPatient = _geometry(first, "PlaneOrientationSequence", "ImageOrientationPatient", 6)
+    shared.PixelSpacing = _geometry(first, "PixelMeasuresSequence", "PixelSpacing", 2)
+    # With the step across the planes as thickness, a viewer's volumes equal the report's, under a tilt too.
+    across, down, step = scan.affine[:3, :3].T
+    normal = np.cross(across, down)
+    step_mm = round(float(abs(step @ normal) / np.linalg.norm(normal)), 6)
+    shared.SliceThickness = shared.SpacingBetweenSlices = step_mm
+
+    images = []
+    for uid, source in sources.items():
+        image = Dataset(dict(shared.items()))
+        image.SOPInstanceUID = uid
+        image.ImagePositionPatient = _geometry(source, "PlanePositionSequence", "ImagePositionPatient", 3)
+        images.append(image)
+    for keyword in PATIENT_AND_STUDY:
+        setattr(images[0], keyword, None)
+    return images
+
+
+def _geometry(source: SourceImage, group: str, keyword: str, count: int) -> list[str]:
+    """An attribute from the frame's functional groups, the shared ones, or the top of the header."""
+    header = source.header
+    frames = header.get("PerFrameFunctionalGroupsSequence")
+    items = [frames[(source.frame or 1) - 1], *header.get("SharedFunctionalGroupsSequence", [])] if frames else []
+    for place in *(item[group][0] for item in items if item.get(group)), header:
+        if (values := numbers(place, keyword, count)) is not None:
+            return [format_number_as_ds(value) for value in values.tolist()]
+    raise InputError(f"a source image has no {keyword}")
+
+
+def _refer(reference: Dataset, header: Dataset, frame: int | None = None) -> Dataset:
+    reference.ReferencedSOPClassUID = header.SOPClassUID
+    reference.ReferencedSOPInstanceUID = header.SOPInstanceUID
+    if frame:
+        reference.ReferencedFrameNumber = frame
+    return reference
