@@ -15,7 +15,7 @@ from typing import IO
 
 from custom.errors import InputError
 from custom.scans import files
-from custom.scans.limits import check_files
+from custom.scans.limits import check_files, check_unpacked
 from custom.scans.nifti import image_of_pair
 from custom.scans.studies import Studies
 
@@ -52,7 +52,7 @@ class Case:
         return _digest(state)
 
 
-def find_cases(root: Path, skip: Path | None = None) -> list[Case]:
+def find_cases(root: Path | str, skip: Path | None = None) -> list[Case]:
     """Every case in a file, a zip or a tree, sorted by name. The folder `skip` is not searched."""
     root = Path(root).expanduser()
     if not os.path.lexists(root):
@@ -61,11 +61,11 @@ def find_cases(root: Path, skip: Path | None = None) -> list[Case]:
         root = root.parent
     if root.is_dir():
         paths = files.walk(root, Path(os.path.realpath(skip)) if skip else None)
-        base, names = root, (path.relative_to(root).as_posix() for path in paths)
-        cases = list(_cases_in(base, names, lambda name: _open_file(base / name), is_zipped=False))
+        base, names = root, [path.relative_to(root).as_posix() for path in paths]
     else:
-        base, name = root.parent, re.sub(r"\.img(?=(\.gz)?$)", ".hdr", root.name)
-        cases = list(_cases_in(base, [name], lambda name: _open_file(base / name), is_zipped=False))
+        header = re.sub(r"\.img(?=(\.gz)?$)", ".hdr", root.name)
+        base, names = root.parent, [header if root.with_name(header).exists() else root.name]
+    cases = list(_cases_in(base, names, lambda name: _open_file(base / name), is_zipped=False))
     if not cases:
         raise InputError(
             f"No scan found in {root}: it is empty or holds no DICOM or NIfTI file. "
@@ -119,6 +119,7 @@ def _cases_in_zip(path: Path) -> list[Case]:
         with zipfile.ZipFile(path) as zipped:
             names = [name for name in zipped.namelist() if not name.endswith("/")]
             check_files(len(names))
+            check_unpacked(max((info.file_size for info in zipped.infolist()), default=0))
             if len(set(names)) < len(names):
                 raise InputError("The zip holds several files under one name. Export it again, one folder a series.")
             cases = list(_cases_in(path, files.wanted(names), zipped.open, is_zipped=True))

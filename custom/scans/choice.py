@@ -12,7 +12,7 @@ from custom.scans.stacks import Stack
 from custom.scans.tags import text
 
 LOOK_EVERY_MM, LOOK_PIXEL_MM = 25, 3
-ENOUGH_OF_BEST = 0.8
+ENOUGH_OF_BEST = 0.85
 SHARP = re.compile(r"LUNG|BONE|EDGE|SHARP|DETAIL|^(Y[A-D]|[DEL])$|FC(3|5|8)\d|^[A-Z]{1,2}(5[5-9]|[6-9]\d)|^[BI]5\d")
 PREFERENCES = (
     "it covers less of the lungs",

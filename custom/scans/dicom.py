@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from custom.errors import InputError
-from custom.scans.checks import FEW_SLICES, checked
+from custom.scans.checks import FEW_SLICES, WIDE_STEP_MM, checked
 from custom.scans.choice import ranked, why_not
 from custom.scans.frames import INCOMPLETE, Frame, read_frames
 from custom.scans.limits import check_voxels
@@ -17,6 +17,7 @@ from custom.scans.stacks import Stack, find_stacks
 from custom.scans.tags import text
 
 THREADS = min(os.cpu_count() or 1, 8)
+ODD_SLICE_HU = 200
 
 
 def read_study(paths: list[Path], shown: list[Path], series: str | int | None, whole_chest: bool) -> Scan:
@@ -97,13 +98,26 @@ def _assemble(stack: Stack) -> Scan:
 
     with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(fill, np.unique(grid.nearest)))
+    frames = [stack.places[place][0] for place in grid.nearest]
+    if stack.step_mm < WIDE_STEP_MM:
+        _refuse_odd_slice(hu, frames)
     if repeats := len(stack.frames) - len(stack.places):
         grid.flags.append(f"{repeats} repeated slice(s) were left out.")
     if text(stack.first.tags, "LossyImageCompression") == "01":
         grid.flags.append("The slices were compressed with loss, which changes their HU a little.")
-    frames = [stack.places[place][0] for place in grid.nearest]
     sources = [None if filled else _source(frame) for frame, filled in zip(frames, grid.is_filled, strict=True)]
     return Scan(hu.T, grid.affine, grid.flags, sources=sources)
+
+
+def _refuse_odd_slice(hu: np.ndarray, frames: list[Frame]) -> None:
+    """DICOM has no checksum, and decoders make a picture of much that is corrupt. Anatomy changes by degrees."""
+    rises = np.diff(hu[:, ::8, ::8].mean((1, 2)))
+    is_odd = (rises[:-1] * rises[1:] < 0) & (np.minimum(abs(rises[:-1]), abs(rises[1:])) > ODD_SLICE_HU)
+    if is_odd.any():
+        name = frames[is_odd.argmax() + 1].image.shown.name
+        raise InputError(
+            f"A slice in {name} is unlike its neighbours: it is damaged or wrongly scaled. Export it again."
+        )
 
 
 def _source(frame: Frame) -> SourceImage:

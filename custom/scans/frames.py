@@ -10,7 +10,7 @@ from pydicom import Dataset, dcmread
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from custom.scans.limits import check_voxels
-from custom.scans.tags import is_ct, number, numbers, text, value
+from custom.scans.tags import is_ct, number, numbers, starts_as_dicom, text, value
 
 MACROS = (
     "PlanePositionSequence",
@@ -79,6 +79,8 @@ def read_frames(path: Path, shown: Path) -> list[Frame]:
     """The slices of a file; none if its header is damaged."""
     try:
         with path.open("rb") as file:
+            if not starts_as_dicom(file):
+                return []
             image = Image(path, shown, header := dcmread(file, stop_before_pixels=True, force=True), file.tell())
         groups = value(header, "PerFrameFunctionalGroupsSequence")
         shared = (value(header, "SharedFunctionalGroupsSequence") or [Dataset()])[0]

@@ -20,7 +20,9 @@ def check_voxels(shape: Sequence[int]) -> None:
 
 def check_files(count: int) -> None:
     if count > MAX_FILES:
-        raise InputError(f"It has {count:,} files, over the limit of {MAX_FILES:,}. Give fewer series at once.")
+        raise InputError(
+            f"It has {count:,} files, over the limit of {MAX_FILES:,}. Give the chest series only, unzipped."
+        )
 
 
 def check_unpacked(size_bytes: int) -> None:

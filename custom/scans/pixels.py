@@ -116,17 +116,21 @@ def _fragments(image: Image) -> list[list[tuple[int, int]]]:
     return frames
 
 
-def _decode(data: bytes, syntax: str, *layout: int) -> np.ndarray:
+def _decode(data: bytes, syntax: str, rows: int, columns: int, *depth: int) -> np.ndarray:
     import SimpleITK as sitk  # only compressed scans pay for the import
 
     if syntax not in DECODED:
         raise InputError("The slices use a kind of compression that is not read. Export them uncompressed.")
-    if syntax != uid.RLELossless and JPEG_END not in data[-16:]:
-        raise ValueError("cut short")
+    # GDCM trusts the header's matrix, even where the stream states another (as JPEG or as JPEG 2000 writes it).
+    matrices = struct.pack(">HHB", rows, columns, 1), struct.pack(">II", columns, rows)
+    if syntax != uid.RLELossless and not (JPEG_END in data[-16:] and any(one in data[:4096] for one in matrices)):
+        raise ValueError("cut short, or of another size")
     handle, name = mkstemp(".dcm")
     try:
         with os.fdopen(handle, "wb") as file:
-            file.writelines([_bare_header(syntax, *layout), encapsulate([data], has_bot=False), SEQUENCE_END])
+            file.writelines(
+                [_bare_header(syntax, rows, columns, *depth), encapsulate([data], has_bot=False), SEQUENCE_END]
+            )
         reader = sitk.ImageFileReader()
         reader.SetImageIO("GDCMImageIO")
         reader.SetFileName(name)
@@ -156,7 +160,10 @@ def _rescaled(stored: np.ndarray, tags: Dataset) -> np.ndarray:
         table = np.frombuffer(data, "<u2") if isinstance(data, bytes) else np.array(data).astype(np.uint16)
         return table.view(np.int16).take(stored.astype(np.int32) - first, mode="clip")
     slope, intercept = number(tags, "RescaleSlope", 1), number(tags, "RescaleIntercept", 0)
-    return stored.astype(np.float32) * np.float32(slope) + np.float32(intercept)
+    fits_int16 = abs(intercept) + max(int(stored.max()), -int(stored.min())) < 2**15
+    if slope == 1 and intercept == int(intercept) and fits_int16:  # nearly every scan, and several times faster
+        return np.add(stored, np.int16(intercept), dtype=np.int16, casting="unsafe")
+    return stored * np.float32(slope) + np.float32(intercept)
 
 
 def _clear_padding(hu: np.ndarray, stored: np.ndarray, tags: Dataset) -> None:

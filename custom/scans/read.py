@@ -35,7 +35,7 @@ def read_case(case: Case, series: str | int | None = None, whole_chest: bool = T
 
 def read_scan(path: Path | str, series: str | int | None = None, whole_chest: bool = True) -> Scan:
     """As `read_case`, for a path that holds exactly one case."""
-    cases = find_cases(Path(path))
+    cases = find_cases(path)
     if len(cases) > 1:
         raise InputError(f"{path} holds {len(cases)} cases. Give the file or the folder of one of them.")
     return read_case(cases[0], series, whole_chest)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import PurePosixPath
@@ -12,7 +13,7 @@ from pydicom.filereader import read_partial
 from pydicom.uid import SecondaryCaptureImageStorage
 
 from custom.scans.files import DICOM_NAME
-from custom.scans.tags import is_ct, numbers, text
+from custom.scans.tags import is_ct, numbers, starts_as_dicom, text
 
 IDENTITY = ("StudyInstanceUID", "PatientID", "PatientName", "PatientBirthDate", "PatientSex", "StudyDate")
 TRAITS = ("StudyTime", "PatientAge", "AccessionNumber")
@@ -42,15 +43,12 @@ class Studies:
 
     def add(self, name: str, file: IO[bytes]) -> None:
         """Note the file at the relative path `name`, if it is DICOM."""
-        start, path = file.read(132), PurePosixPath(name)
-        marked = start[128:] == b"DICM" or bool(DICOM_NAME.search(name))
-        if not marked and start[:2] not in (b"\x02\x00", b"\x08\x00", b"\x00\x08"):
-            return
+        path, header = PurePosixPath(name), Dataset()
+        marked = file.read(132)[128:] == b"DICM" or bool(DICOM_NAME.search(name))
         file.seek(0)
-        try:
-            header: Dataset = read_partial(cast(BinaryIO, file), lambda tag, *_: int(tag) > LAST_TAG, force=True)
-        except Exception:  # pydicom raises many kinds on a malformed file
-            header = Dataset()
+        if starts_as_dicom(file):
+            with suppress(Exception):  # pydicom raises many kinds on a malformed file
+                header = read_partial(cast(BinaryIO, file), lambda tag, *_: not 0 < int(tag) <= LAST_TAG, force=True)
         modality = text(header, "Modality")
         if "DirectoryRecordSequence" in header or (path.name in ("seg.dcm", "sr.dcm") and modality in ("SEG", "SR")):
             return
@@ -72,11 +70,12 @@ class Studies:
     def __iter__(self) -> Iterator[list[str]]:
         """The files of each study. A damaged file goes with the studies of its folder, or stands alone."""
         scanned = {key[0] for key, parts in self.parts.items() if any(part.has_scan for part in parts.values())}
+        taken: set[Folder] = set()
         for key, parts in self.parts.items():
             for folders in _split(parts, has_uid=bool(key[0])):
                 if key[0] not in scanned or any(parts[folder].has_scan for folder in folders):
+                    taken.update(folders)
                     yield [name for folder in folders for name in parts[folder].files + self.damaged.get(folder, [])]
-        taken = {folder for parts in self.parts.values() for folder in parts}
         yield from (names for folder, names in self.damaged.items() if folder not in taken)
 
 

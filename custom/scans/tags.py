@@ -3,7 +3,7 @@
 import logging
 import re
 import warnings
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from pydicom import Dataset, config
@@ -13,6 +13,13 @@ from pydicom.multival import MultiValue
 config.settings.reading_validation_mode = config.IGNORE
 warnings.filterwarnings("ignore", module="pydicom")
 logging.getLogger("pydicom").propagate = False
+
+
+def starts_as_dicom(file: IO[bytes]) -> bool:
+    """With or without a preamble. Zeros, as an unfinished download has, would be parsed to the file's end."""
+    start = file.read(136)
+    file.seek(0)
+    return any(start[132:]) if start[128:132] == b"DICM" else start[:2] in (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 
 
 def value(header: Dataset, keyword: str) -> Any:

@@ -1,13 +1,18 @@
 """Write a scan in the forms that users bring."""
 
+import copy
 import zipfile
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pytest
 from pydicom import Dataset, FileMetaDataset, uid
 
+from custom.errors import InputError
 from custom.scans.geometry import axial_view
+from custom.scans.read import read_scan
+from custom.scans.scan import Scan
 
 EMPTY = "PatientBirthDate PatientSex ReferringPhysicianName AccessionNumber Manufacturer PositionReferenceIndicator KVP"
 
@@ -81,6 +86,49 @@ def write_dicom(folder, scan, **tags):
     return save(folder, ct_slices(scan, **tags))
 
 
+def multi_frame(slices, sop_class=uid.EnhancedCTImageStorage):
+    """One file with the slices as frames: each has its own position, rescale and stack."""
+
+    def macro(source, *names):
+        return [item(**{name: source.get(name) for name in names if name in source})]
+
+    dataset = copy.deepcopy(slices[0])
+    dataset.SOPClassUID, dataset.NumberOfFrames = sop_class, len(slices)
+    dataset.PixelData = b"".join(one.PixelData for one in slices)
+    dataset.SharedFunctionalGroupsSequence = [item(PixelMeasuresSequence=macro(dataset, "PixelSpacing"))]
+    dataset.PerFrameFunctionalGroupsSequence = [
+        item(
+            PlanePositionSequence=macro(one, "ImagePositionPatient"),
+            PlaneOrientationSequence=macro(one, "ImageOrientationPatient"),
+            PixelValueTransformationSequence=macro(one, "RescaleSlope", "RescaleIntercept"),
+            FrameContentSequence=macro(one, "StackID"),
+        )
+        for one in slices
+    ]
+    for name in ("PixelSpacing", "ImagePositionPatient", "ImageOrientationPatient", "RescaleSlope", "RescaleIntercept"):
+        delattr(dataset, name)
+    return dataset
+
+
+def restore(dataset, change, dtype="<u2", **tags):
+    """Replace a slice's stored values by `change` of its HU."""
+    hu = np.frombuffer(dataset.PixelData, "<u2").astype(int) - 1024
+    dataset.update(tags | {"PixelData": change(hu).astype(dtype).tobytes(), "PixelRepresentation": int("i" in dtype)})
+    return dataset
+
+
+def turned(scan, order=(0, 1, 2), flips=(1, 1, 1)):
+    """The same patient with the axes stored in another order and direction."""
+    turn = np.column_stack([order, flips])
+    affine = scan.affine @ nib.orientations.inv_ornt_aff(turn, scan.hu.shape)
+    return Scan(nib.orientations.apply_orientation(scan.hu, turn), affine)
+
+
+def cropped(scan, *slices):
+    image = nib.Nifti1Image(scan.hu, scan.affine).slicer[slices]
+    return Scan(np.asarray(image.dataobj), image.affine)
+
+
 def write_nifti(path, array, affine):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -101,3 +149,13 @@ def assert_same(scan, expected):
     assert hu.dtype == np.int16
     np.testing.assert_array_equal(hu, expected_hu)
     np.testing.assert_allclose(affine, expected_affine, atol=2e-3)
+
+
+def assert_refused(path, cause, **settings):
+    with pytest.raises(InputError, match=cause) as refusal:
+        read_scan(path, **settings)
+    message = str(refusal.value)
+    assert "\n" not in message
+    assert len(message) < 260 + len(str(path))
+    assert "Phantom" not in message
+    assert "PH0001" not in message
