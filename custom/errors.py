@@ -1,6 +1,8 @@
 """The error that a user can mend, and how it reaches the terminal."""
 
+import difflib
 import sys
+from collections.abc import Iterable
 from types import TracebackType
 
 
@@ -23,3 +25,8 @@ def print_briefly(kind: type[BaseException], error: BaseException, traceback: Tr
         print("interrupted: the same command goes on from here", file=sys.stderr)
     else:
         sys.__excepthook__(kind, error, traceback)
+
+
+def did_you_mean(word: str, names: Iterable[str], cutoff: float = 0.0) -> str:
+    """A question that offers the nearest of `names`, or nothing if none is as near as `cutoff` (0 to 1)."""
+    return "".join(f" Did you mean '{name}'?" for name in difflib.get_close_matches(word, list(names), 1, cutoff))

@@ -23,3 +23,10 @@ def spacing_mm(affine: np.ndarray) -> np.ndarray:
 def voxel_ml(affine: np.ndarray) -> float:
     """The volume of a voxel. The product of the spacings is too large under a gantry tilt."""
     return float(abs(np.linalg.det(affine[:3, :3]))) / 1000
+
+
+def axial_order(shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
+    """For each axial slice as the file numbers them, its number in `axial_view`."""
+    turn = orientations.io_orientation(affine)
+    axis = turn[:, 0].tolist().index(2)
+    return np.arange(shape[axis])[:: int(turn[axis, 1])]

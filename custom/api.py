@@ -1,0 +1,35 @@
+"""Grade one scan from Python."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from custom.command.configs import job_part
+from custom.errors import InputError, input_error_in
+from custom.scans.read import scan_from_array
+
+__all__ = ["InputError", "analyse"]
+
+
+def analyse(
+    scan: str | PathLike[str] | np.ndarray, affine: np.ndarray | None = None, **settings: Any
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The mask and the report of a scan, as `inference` would write them. Nothing is written.
+
+    Args:
+        scan: a NIfTI file, a DICOM folder or a zip that holds one case; or a 3D array in HU.
+        affine: with an array, the 4 x 4 matrix from its indices to RAS millimetres, as nibabel gives it.
+        settings: any of `configs/inference.json`, such as `checkpoint` or `device`.
+
+    Raises:
+        InputError: the scan or a setting cannot be used; the message says why.
+    """
+    if isinstance(scan, str | PathLike) != (affine is None):
+        raise InputError("give a path alone, or an array with its affine.")
+    image = scan if affine is None else scan_from_array(np.asarray(scan), np.asarray(affine))
+    try:
+        data = job_part("inference", "pipeline", **settings)({"image": image})
+    except RuntimeError as error:
+        raise input_error_in(error) or error from None
+    return data["mask"], data["result"]

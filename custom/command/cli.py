@@ -1,0 +1,62 @@
+"""`covid-ct JOB --setting VALUE`: the packaged config of a job, run from any folder."""
+
+import gc
+import json
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import fire
+
+from custom.command.places import CONFIGS
+from custom.errors import InputError, did_you_mean, print_briefly
+
+
+def jobs() -> dict[str, dict[str, Any]]:
+    """The configs that have a `help`."""
+    configs = {file.stem: json.loads(file.read_bytes()) for file in sorted(CONFIGS.glob("*.json"))}
+    return {job: config for job, config in configs.items() if "help" in config}
+
+
+def help_of(job: str, config: dict[str, Any]) -> str:
+    meanings = {**config["help"], "overlay": "Further configs: files, or short names such as networks/paper."}
+    lines = [f"covid-ct {job}: {meanings.pop(job)}", ""]
+    for name, meaning in meanings.items():
+        default = config.get(name)
+        shown = "" if default is None or str(default).startswith(("$", "%")) else f" [{default}]"
+        lines.append(f"  --{name:<16}{meaning}{shown}")
+    return "\n".join(lines)
+
+
+def command(job: str) -> Callable[..., None]:
+    def run(*stray: Any, overlay: Any = (), **settings: Any) -> None:
+        if stray:
+            raise InputError(f"'{stray[0]}' follows no setting. Write --name VALUE, and quote a path with spaces.")
+        gc.disable()  # looking for garbage takes a fifth of the time of importing torch and MONAI
+        from custom.command.configs import run_job
+
+        gc.freeze()
+        gc.enable()
+        logging.getLogger("ignite").setLevel(logging.CRITICAL)
+        run_job(job, overlay.split(",") if isinstance(overlay, str) else overlay, **settings)
+
+    return run
+
+
+def main() -> None:
+    sys.excepthook = print_briefly
+    known, (job, *words) = jobs(), sys.argv[1:] or ["--help"]
+    if job in ("-h", "--help"):
+        print("covid-ct JOB --setting VALUE ...   (covid-ct JOB --help lists a job's settings)\n")
+        print(*(f"  {name:<12}{config['help'][name]}" for name, config in known.items()), sep="\n")
+    elif job not in known:
+        raise InputError(f"there is no job '{job}'.{did_you_mean(job, known)}")
+    elif {"-h", "--help"} & set(words):
+        print(help_of(job, known[job]))
+    else:
+        fire.Fire(command(job), words)
+
+
+if __name__ == "__main__":
+    main()

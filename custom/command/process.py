@@ -1,0 +1,37 @@
+"""Set up the process that runs a job."""
+
+import ctypes
+import gc
+import os
+import platform
+import sys
+import warnings
+
+import torch
+
+from custom.command.settings import check_command_line
+from custom.errors import print_briefly
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def begin() -> None:
+    """The first step of every job's `initialize`."""
+    sys.excepthook = print_briefly
+    check_command_line()
+    warnings.filterwarnings("ignore", category=FutureWarning, module="monai")
+    # The libraries' million objects live to the end; searching them for garbage costs half a second, most of it at exit.
+    gc.freeze()
+    if platform.libc_ver()[0] == "glibc":
+        # glibc hands each large tensor back to the system, and faulting it in again takes a third of a CPU's time.
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 128 << 20)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 512 << 20)
+
+
+def join_group() -> str:
+    """Join the processes that `torchrun` started, and return this one's device."""
+    device = f"cuda:{os.environ['LOCAL_RANK']}" if torch.cuda.is_available() else "cpu"
+    if device != "cpu":
+        torch.cuda.set_device(device)
+    torch.distributed.init_process_group("gloo" if device == "cpu" else "nccl")
+    return device

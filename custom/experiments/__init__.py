@@ -1,0 +1,1 @@
+"""Run grids of jobs, and split the public data for them."""

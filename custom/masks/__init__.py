@@ -1,0 +1,1 @@
+"""Turn the network's output into a mask on the input's grid."""

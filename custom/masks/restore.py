@@ -1,0 +1,39 @@
+"""Bring the logits back to the input's grid."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from monai.transforms import Transform
+
+from custom.scans.geometry import axial_view
+from custom.scans.scan import LUNG, OPACITY
+from custom.slices.resample import SLAB, linear_weights, resampled_slabs, span
+
+
+class ToInputGridd(Transform):
+    """From the logits in `pred` make `mask`, on the grid of `scan`.
+
+    The logits are stretched before they are thresholded, which keeps edges smooth; and only the box around each
+    structure is, a few slices at a time, where MONAI's `Invertd` would hold the whole volume as floats.
+    """
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        scan, grid = data["scan"], data["grid"]
+        mask = np.zeros_like(scan.hu, np.uint8)
+        axial, _ = axial_view(mask, scan.affine)
+        cuts = slice(None), grid.rows, grid.columns
+        stretch = [linear_weights(a, b)[:, cut] for a, b, cut in zip(grid.shape, axial.shape, cuts, strict=True)]
+        for value, logits in zip((LUNG, OPACITY), data["pred"], strict=True):
+            found = logits > 0
+            if not found.any():
+                continue
+            present = [found.any(others) for others in ((1, 2), (0, 2), (0, 1))]
+            box = [span(weights[:, there].any(1)) for weights, there in zip(stretch, present, strict=True)]
+            used = [span(weights[edge].any(0)) for weights, edge in zip(stretch, box, strict=True)]
+            weights = [matrix[edge, part] for matrix, edge, part in zip(stretch, box, used, strict=True)]
+            target = axial[tuple(box)]
+            for number, slab in enumerate(resampled_slabs(logits[tuple(used)].numpy(), weights)):
+                part = target[number * SLAB : (number + 1) * SLAB]
+                np.maximum(part, (slab.numpy() > 0) * np.uint8(value), out=part)
+        return {**data, "mask": mask}

@@ -1,0 +1,59 @@
+"""A design is all that gives weights their meaning: the network, and how slices are made for it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from monai.networks import nets
+from torch import Tensor, nn
+
+from custom.errors import InputError
+
+FORMAT_VERSION = 1
+DESIGN_KEY = "design"
+
+
+class Parts(NamedTuple):
+    """How the names of a U-Net's layers begin: the encoder's, in order, and the output's."""
+
+    encoder: tuple[str, ...]
+    output: str
+
+
+UNETS = {
+    "DynUNet": Parts(("input_block", "downsamples", "bottleneck"), "output_block"),
+    "BasicUNet": Parts(("conv_0", "down_1", "down_2", "down_3", "down_4"), "final_conv"),
+    "BasicUNetPlusPlus": Parts(("conv_0_0", "conv_1_0", "conv_2_0", "conv_3_0", "conv_4_0"), "final_conv"),
+}
+
+
+def choose_design(default: Mapping[str, Any], start: Mapping[str, Any] | None, **chosen: Any) -> dict[str, Any]:
+    """The design of the weights to start from, else the default; with the user's choices on top."""
+    return {**(start or default), **{name: value for name, value in chosen.items() if value is not None}}
+
+
+def build_unet(design: Mapping[str, Any], out_channels: int = 2) -> nn.Module:
+    """The stock MONAI network of a design.
+
+    The design rides in a buffer, so that a checkpoint is a flat state dict, as MONAI's tools need it, and still says
+    what it is, whoever saves it.
+    """
+    arguments = dict(design["architecture"])
+    name = arguments.pop("name")
+    if name not in UNETS:
+        raise InputError(f"the architecture '{name}' is none of {', '.join(UNETS)}.")
+    in_channels = 1 + 2 * design["neighbours"]
+    unet = getattr(nets, name)(spatial_dims=2, in_channels=in_channels, out_channels=out_channels, **arguments)
+    text = json.dumps({**design, "format_version": FORMAT_VERSION}, sort_keys=True)
+    unet.register_buffer(DESIGN_KEY, torch.tensor(list(text.encode()), dtype=torch.uint8))
+    return unet.to(memory_format=torch.channels_last)
+
+
+def decode_design(buffer: Tensor) -> dict[str, Any]:
+    return json.loads(bytes(buffer.tolist()))
+
+
+def encoder_blocks(unet: nn.Module) -> list[nn.Module]:
+    layers = [getattr(unet, name) for name in UNETS[type(unet).__name__].encoder]
+    return [block for layer in layers for block in (layer if isinstance(layer, nn.ModuleList) else [layer])]

@@ -1,0 +1,67 @@
+"""Run a network in the precision that is fastest on its device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from monai.inferers import Inferer
+from torch import Tensor
+from torch.nn import functional
+
+from custom.errors import InputError
+
+STRIDE = 32
+"""The most by which any of the U-Nets shrinks a slice."""
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device computes in bfloat16 itself. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+class PrecisionInferer(Inferer):
+    """Run a batch of slices, channels last. MONAI's `amp` knows only CUDA.
+
+    Args:
+        precision: "float32", "bfloat16", or "auto" for bfloat16 where the hardware has it.
+    """
+
+    def __init__(self, precision: str = "auto") -> None:
+        if precision not in ("auto", "float32", "bfloat16"):
+            raise InputError(f"precision is '{precision}', but must be auto, float32 or bfloat16.")
+        self.precision = precision
+
+    def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        half = has_bfloat16(inputs.device) if self.precision == "auto" else self.precision == "bfloat16"
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=half):
+            output = network(inputs.contiguous(memory_format=torch.channels_last), *args, **kwargs)
+        return output[-1] if isinstance(output, list) else output  # U-Net++ answers with a list
+
+
+class VolumeInferer(PrecisionInferer):
+    """Run whole slices of a (1, channel, slice, row, column) volume, a few at a time, and stack the logits on the CPU.
+
+    MONAI's `SliceInferer` needs a fixed window, and each scan is cut to its own body.
+
+    Args:
+        mirror: average with the mirrored slice, which takes twice the time.
+    """
+
+    def __init__(self, precision: str = "auto", batch_size: int = 4, mirror: bool = False) -> None:
+        super().__init__(precision)
+        self.batch_size, self.mirror = batch_size, mirror
+
+    def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Tensor:
+        height, width = inputs.shape[-2:]
+        rows, columns = -height % STRIDE, -width % STRIDE
+        top, left = rows // 2, columns // 2
+        outputs = []
+        for batch in torch.as_tensor(inputs[0]).as_subclass(Tensor).transpose(0, 1).split(self.batch_size):
+            padded = functional.pad(batch.float(), (left, columns - left, top, rows - top))
+            logits = super().__call__(padded, network).float()
+            if self.mirror:
+                logits = (logits + super().__call__(padded.flip(-1), network).flip(-1)) / 2
+            outputs.append(logits[..., top : top + height, left : left + width].transpose(0, 1).contiguous().cpu())
+        return torch.cat(outputs, 1)[None]

@@ -1,0 +1,87 @@
+"""Read checkpoints, and load them strictly."""
+
+import hashlib
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from custom.errors import InputError
+from custom.networks.design import DESIGN_KEY, FORMAT_VERSION, UNETS, build_unet, decode_design
+
+PRETEXT_PREFIX = "unet."
+
+
+def read_tensors(path: Path, what: str) -> dict[str, Any]:
+    """The dict in a file from `torch.save`. Nothing in the file can run."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file; it should be {what}.")
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
+        raise InputError(f"{path} is cut short, or is not {what}.") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is not {what}.")
+    return content
+
+
+class Weights:
+    """A `model.pt` from `train` or `pretrain`.
+
+    Attributes:
+        segments: true for weights from `train`.
+        sha256: a hash of the tensors, which saving them again does not change.
+    """
+
+    def __init__(self, state: Mapping[str, Tensor], source: Path) -> None:
+        self.state, self.source = dict(state), source
+        self.segments = DESIGN_KEY in state
+        self.prefix = "" if self.segments else PRETEXT_PREFIX
+        if self.prefix + DESIGN_KEY not in state:
+            raise InputError(f"{source} is no model.pt of this bundle: it does not say which network it is for.")
+        self.design = decode_design(state[self.prefix + DESIGN_KEY])
+        if self.design.pop("format_version") > FORMAT_VERSION:
+            raise InputError(f"{source} was written by a later release of this bundle. Upgrade to read it.")
+        digest = hashlib.sha256()
+        for name, tensor in sorted(self.state.items()):
+            if not tensor.isfinite().all():
+                raise InputError(f"{source} is damaged: {name} is not finite.")
+            digest.update(name.encode() + tensor.numpy().tobytes())
+        self.sha256 = digest.hexdigest()
+
+    def load_into(self, network: nn.Module, state: Mapping[str, Tensor]) -> nn.Module:
+        own = network.state_dict()
+        faults = [f"it lacks {name}" for name in own if name not in state]
+        faults += [f"the network lacks {name}" for name in state if name not in own]
+        faults += [
+            f"{name} is {tuple(state[name].shape)} in the file and {tuple(tensor.shape)} in the network"
+            for name, tensor in own.items()
+            if name in state and state[name].shape != tensor.shape
+        ]
+        if faults:
+            raise InputError(f"{self.source} does not fit the network in {len(faults)} tensors; first, {faults[0]}.")
+        network.load_state_dict(state)
+        return network
+
+    def segmenter(self) -> nn.Module:
+        """The trained network, ready to run."""
+        if not self.segments:
+            raise InputError(f"{self.source} is pre-trained but not fine-tuned. Give it to `train --pretrained` first.")
+        return self.load_into(build_unet(self.design), self.state).eval()
+
+
+def read_weights(path: Path | None) -> Weights | None:
+    return Weights(read_tensors(path, "a model.pt from train or pretrain"), path) if path else None
+
+
+def start_from(unet: nn.Module, weights: Weights | None) -> nn.Module:
+    """Give `unet` the encoder and decoder of `weights`, and their output layer too if that segments."""
+    if weights is None:
+        return unet
+    fresh = (DESIGN_KEY,) if weights.segments else (DESIGN_KEY, UNETS[type(unet).__name__].output)
+    state = {k.removeprefix(weights.prefix): v for k, v in weights.state.items() if k.startswith(weights.prefix)}
+    state.update({name: tensor for name, tensor in unet.state_dict().items() if name.startswith(fresh)})
+    return weights.load_into(unet, state)

@@ -1,0 +1,1 @@
+"""Views, heads and losses for self-supervised pre-training."""

@@ -1,0 +1,58 @@
+"""Percentages and grades of single slices, in the order of the file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from monai.transforms import Transform
+
+from custom.scans.geometry import axial_order, axial_view
+from custom.scans.scan import OPACITY
+from custom.severity.lesions import diameter_mm, patches
+from custom.severity.rule import GRADES, band, grade_by_rule
+
+MIN_LESION_MM2 = 25
+MIN_LUNG_MM2 = 2000
+NO_GRADE = -1
+
+
+def slice_percents(mask: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    axial, _ = axial_view(mask, affine)
+    lung, opacity = np.count_nonzero(axial, axis=(1, 2)), np.count_nonzero(axial == OPACITY, axis=(1, 2))
+    return (100 * opacity / np.maximum(lung, 1))[axial_order(mask.shape, affine)]
+
+
+def grades_by_band(mask: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """Indices into `GRADES`."""
+    return np.array([GRADES.index(band(percent)) for percent in slice_percents(mask, affine)])
+
+
+def grades_by_rule(mask: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """Indices into `GRADES`, by the scan's rule with the lesions of that slice alone."""
+    axial, axial_affine = axial_view(mask, affine)
+    grades = []
+    for number, percent in zip(axial_order(mask.shape, affine), slice_percents(mask, affine), strict=True):
+        found = patches(axial[number : number + 1] == OPACITY)
+        lesions = [voxels for voxels in found if len(voxels[0]) * pixel_mm2(axial_affine) >= MIN_LESION_MM2]
+        grades.append(GRADES.index(grade_by_rule(percent, [diameter_mm(*v, axial_affine) for v in lesions])[0]))
+    return np.array(grades)
+
+
+def pixel_mm2(axial_affine: np.ndarray) -> float:
+    return float(np.linalg.norm(np.cross(*axial_affine[:3, 1:3].T)))
+
+
+class RuleGradesd(Transform):
+    """Replace `masks` with `grades`: rule-derived where both masks are given and the slice holds lung."""
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        scan, masks = data["scan"], data["masks"]
+        order = axial_order(scan.hu.shape, scan.affine)
+        grades = np.full(len(order), NO_GRADE)
+        if masks.keys() == {"lung", "opacity"}:
+            mask = np.zeros_like(scan.hu, np.uint8)
+            axial, affine = axial_view(mask, scan.affine)
+            axial[...] = masks["lung"].astype(np.uint8) + masks["opacity"]
+            has_lung = np.count_nonzero(axial, axis=(1, 2))[order] * pixel_mm2(affine) >= MIN_LUNG_MM2
+            grades[has_lung] = grades_by_rule(mask, scan.affine)[has_lung]
+        return {**{key: value for key, value in data.items() if key != "masks"}, "grades": grades}

@@ -1,0 +1,64 @@
+"""Find the lesions in a mask, and measure each."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
+from scipy.spatial import ConvexHull, distance
+
+from custom.scans.geometry import voxel_ml
+from custom.scans.scan import LUNG, OPACITY
+
+Voxels = tuple[np.ndarray, ...]
+
+
+def patches(found: np.ndarray) -> Iterator[Voxels]:
+    """The indices of each connected patch. Voxels that touch at a corner are connected."""
+    if found.any():
+        box = ndimage.find_objects(found.view(np.uint8))[0]
+        labels, _ = ndimage.label(found[box], np.ones((3,) * found.ndim))
+        for number, edges in enumerate(ndimage.find_objects(labels), 1):
+            inside = np.nonzero(labels[edges] == number)
+            yield tuple(i.astype(np.int16) + a.start + b.start for i, a, b in zip(inside, box, edges, strict=True))
+
+
+def diameter_mm(slices: np.ndarray, rows: np.ndarray, columns: np.ndarray, affine: np.ndarray) -> float:
+    """The longest distance across a patch within one axial slice. The indices are sorted, as `np.nonzero` sorts."""
+    breaks = (np.diff(slices) != 0) | (np.diff(rows) != 0)
+    ends = np.r_[True, breaks] | np.r_[breaks, True]
+    outline = np.stack([rows[ends], columns[ends]], 1).astype(float)
+    # A voxel reaches half a step beyond its centre; the middles of its sides measure a disc better than its corners.
+    sides = np.array([(0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5)])
+    longest = 0.0
+    for centres in np.split(outline, np.flatnonzero(np.diff(slices[ends])) + 1):
+        points = (centres[:, None] + sides).reshape(-1, 2)
+        longest = max(longest, distance.pdist(points[ConvexHull(points).vertices] @ affine[:3, 1:3].T).max())
+    return float(longest)
+
+
+def find_lesions(
+    mask: np.ndarray, hu: np.ndarray, affine: np.ndarray, divide: np.ndarray, min_lesion_ml: float
+) -> list[dict[str, Any]]:
+    """The lesions of an axial mask, largest first. Smaller specks become lung, in place.
+
+    Args:
+        divide: for each slice and row, the first column of the left lung.
+    """
+    lesions = []
+    for voxels in patches(mask == OPACITY):
+        slices, rows, columns = voxels
+        if (volume_ml := len(slices) * voxel_ml(affine)) < min_lesion_ml:
+            mask[voxels] = LUNG
+            continue
+        lesions.append(
+            {
+                "side": "left" if (columns >= divide[slices, rows]).mean() > 0.5 else "right",
+                "volume_ml": round(volume_ml, 2),
+                "diameter_mm": round(diameter_mm(slices, rows, columns, affine), 1),
+                "mean_hu": round(float(hu[voxels].mean())),
+                "centre_mm": apply_affine(affine, [index.mean() for index in voxels]).round(1).tolist(),
+            }
+        )
+    return sorted(lesions, key=lambda lesion: -lesion["volume_ml"])

@@ -1,0 +1,94 @@
+"""Transforms that bring every scan to the same kind of slices."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+
+from custom.scans.geometry import axial_order, axial_view, spacing_mm
+from custom.slices.body import tissue_and_air
+from custom.slices.load import STRUCTURES
+from custom.slices.resample import resample, span
+
+UNKNOWN = -1
+"""The value of `label` for a structure that has no mask."""
+
+RELATED_MM = 7.0
+"""Slices further apart than this say little about each other, and may be different patients'."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The grid of the slices: the scan's axial view stretched to `shape`, then cut to `rows` and `columns`."""
+
+    shape: tuple[int, ...]
+    spacing_mm: tuple[float, ...]
+    rows: slice
+    columns: slice
+
+
+class AxialSlicesd(Transform):
+    """From `scan` make `image`, in HU as (1, slice, row, column), and its `grid`; from `masks` make `label`.
+
+    Args:
+        pixel_mm: the width of a pixel.
+        min_step_mm: thinner slices are averaged to this step, which saves time and evens out noise.
+    """
+
+    def __init__(self, pixel_mm: float, min_step_mm: float) -> None:
+        self.pixel_mm, self.min_step_mm = pixel_mm, min_step_mm
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        hu, affine = axial_view(data["scan"].hu, data["scan"].affine)
+        spacing = spacing_mm(affine)
+        wanted_mm = max(spacing[0], self.min_step_mm), self.pixel_mm, self.pixel_mm
+        # Rounding first keeps the last digits of a file's spacing from deciding a tie.
+        shape = tuple(max(round(round(size, 2)), 1) for size in (spacing * hu.shape / wanted_mm).tolist())
+        grid = Grid(shape, tuple((spacing * hu.shape / shape).tolist()), slice(None), slice(None))
+        result = {**data, "image": resample(hu, shape)[None], "grid": grid}
+        if "masks" in data:
+            result["label"] = torch.full((len(STRUCTURES), *shape), UNKNOWN, dtype=torch.int8)
+            for name, mask in data["masks"].items():
+                result["label"][STRUCTURES.index(name)] = resample(mask, shape) >= 0.5
+        return result
+
+
+class CropToBodyd(Transform):
+    """Cut `image` and `label` to the body, so that the field of view changes neither the result nor the time.
+
+    It leaves `tissue` and `air`, coarse maps of the cut.
+    """
+
+    def __init__(self, margin_blocks: int = 2) -> None:
+        self.margin_blocks = margin_blocks
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        tissue, air, block = tissue_and_air(data["image"][0], data["grid"].spacing_mm[1])
+        plan = tissue.any(0)
+        box = span(plan.any(1), self.margin_blocks), span(plan.any(0), self.margin_blocks)
+        rows, columns = (slice(edge.start * block, edge.stop and edge.stop * block) for edge in box)
+        cut = {key: data[key][..., rows, columns].contiguous() for key in ("image", "label") if key in data}
+        grid = replace(data["grid"], rows=rows, columns=columns)
+        return {**data, **cut, "grid": grid, "tissue": tissue[:, box[0], box[1]], "air": air[:, box[0], box[1]]}
+
+
+class StackNeighboursd(Transform):
+    """Give each slice of `image` its `count` neighbours on either side as channels; itself where they are too far."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        slices = data["image"][0]
+        offsets = np.arange(-self.count, self.count + 1) * (data["grid"].spacing_mm[0] < RELATED_MM)
+        index = (np.arange(len(slices)) + offsets[:, None]).clip(0, len(slices) - 1)
+        return {**data, "image": slices[torch.from_numpy(index)]} if self.count else dict(data)
+
+
+def slice_of(data: Mapping[str, Any]) -> np.ndarray:
+    """For each axial slice as the file numbers them, the nearest slice of `image`."""
+    order = axial_order(data["scan"].hu.shape, data["scan"].affine)
+    return ((order + 0.5) * data["grid"].shape[0] / len(order)).astype(int)

@@ -1,0 +1,138 @@
+"""Augmentations of a whole batch at once, on its device, with other parameters for each slice.
+
+MONAI's random transforms take one sample at a time. These take `image` (batch, channel, row, column), scaled to 0..1,
+and `label`, and draw from torch's generator.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from monai.engines import PrepareBatch
+from torch import Tensor
+from torch.nn import functional
+
+Batch = dict[str, Tensor]
+
+
+def uniform(like: Tensor, low: float, high: float) -> Tensor:
+    """One value for each slice of a batch, shaped to broadcast over it."""
+    return torch.empty(len(like), 1, 1, 1, device=like.device).uniform_(low, high)
+
+
+def chance(like: Tensor, prob: float) -> Tensor:
+    return uniform(like, 0, 1) < prob
+
+
+def coordinates(like: Tensor) -> tuple[Tensor, Tensor]:
+    """Row and column of each pixel, from -1 to 1, shaped to broadcast over a slice."""
+    rows, columns = (torch.linspace(-1, 1, size, device=like.device) for size in like.shape[-2:])
+    return rows[:, None], columns
+
+
+def blurred(image: Tensor) -> Tensor:
+    """A 3 x 3 binomial filter."""
+    padded = functional.pad(image, (1, 1, 1, 1), "replicate")
+    rows = padded[..., :-2, :] + 2 * padded[..., 1:-1, :] + padded[..., 2:, :]
+    return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
+
+
+def warp(planes: Tensor, matrices: Tensor, size: int) -> Tensor:
+    grid = functional.affine_grid(matrices, [len(planes), 1, size, size], align_corners=False)
+    return functional.grid_sample(planes, grid, padding_mode="reflection", align_corners=False)
+
+
+class AugmentOnDevice(PrepareBatch):
+    """A trainer's `prepare_batch`: move the batch to the device, then apply `transforms` in order."""
+
+    def __init__(self, transforms: Sequence[Callable[[Batch], Batch]]) -> None:
+        self.transforms = transforms
+
+    def __call__(self, batchdata: Mapping[str, Any], device: Any = None, non_blocking: bool = False, **_: Any) -> Any:
+        batch = {key: value.to(device, non_blocking=non_blocking) for key, value in batchdata.items()}
+        batch["image"] = batch["image"].float()
+        for transform in self.transforms:
+            batch = {**batch, **transform(batch)}
+        return batch["image"], batch["label"]
+
+
+@dataclass
+class RandWarp:
+    """Turn, scale, stretch and mirror, and keep the middle `size` pixels. Labels come out soft at their edges."""
+
+    size: int
+    turn_rad: float = 0.5
+    zoom: Sequence[float] = (0.8, 1.3)
+    stretch: float = 0.15
+
+    def __call__(self, batch: Batch) -> Batch:
+        image = batch["image"]
+        angle = uniform(image, -self.turn_rad, self.turn_rad)
+        reach = self.size / image.shape[-1] / uniform(image, *map(math.log, self.zoom)).exp()
+        stretch = uniform(image, -self.stretch, self.stretch).exp()
+        x, y = reach * stretch * torch.where(chance(image, 0.5), -1, 1), reach / stretch
+        cells = x * angle.cos(), -x * angle.sin(), 0 * x, y * angle.sin(), y * angle.cos(), 0 * y
+        planes = warp(torch.cat([image, batch["label"].float()], 1), torch.cat(cells, 1).view(-1, 2, 3), self.size)
+        return {"image": planes[:, : image.shape[1]], "label": planes[:, image.shape[1] :]}
+
+
+@dataclass
+class RandCouch:
+    """Paste a curved band of foam in a bright shell, where there is air that is known not to be lung."""
+
+    prob: float = 0.25
+
+    def __call__(self, batch: Batch) -> Batch:
+        image = batch["image"]
+        y, x = coordinates(image)
+        depth = y + uniform(image, -0.5, 0.5) * x + uniform(image, -0.1, 0.5) * x**2 - uniform(image, -0.6, 0.9)
+        inside = uniform(image, 0.05, 0.4) - depth.abs()
+        couch = torch.where(inside < 0.03, uniform(image, 0.3, 1), uniform(image, 0.03, 0.4)) * (inside > 0)
+        free = (batch["label"][:, :1] == 0) & (image < 0.15) & chance(image, self.prob)
+        return {"image": torch.where(free, torch.maximum(image, couch), image)}
+
+
+@dataclass
+class RandFade:
+    """Thin the opacity towards aerated lung, as labelled sets hold too little faint ground glass."""
+
+    prob: float = 0.2
+    keep: Sequence[float] = (0.5, 1.0)
+    lung_level: float = 0.2
+
+    def __call__(self, batch: Batch) -> Batch:
+        image = batch["image"]
+        fade = (1 - uniform(image, *self.keep)) * chance(image, self.prob) * blurred(batch["label"][:, 1:].clamp(min=0))
+        # Vessels and consolidation stay as they are, or their edges would give the mask away.
+        return {"image": image - fade * (image - self.lung_level).clamp(min=0) * (1 - image / 0.8).clamp(0, 0.6) / 0.6}
+
+
+@dataclass
+class RandKernel:
+    """Blur or sharpen, and add noise, as another reconstruction kernel or dose would."""
+
+    sharpness: Sequence[float] = (-1.0, 1.0)
+    noise: float = 0.04
+
+    def __call__(self, batch: Batch) -> Batch:
+        image = batch["image"]
+        image = image + uniform(image, *self.sharpness) * (image - blurred(image))
+        return {"image": image + self.noise * uniform(image, 0, 1) ** 2 * torch.randn_like(image)}
+
+
+@dataclass
+class RandLevels:
+    """Change gain, offset and gamma a little, and lower the ceiling, as in HU that were recovered from pictures."""
+
+    gain: float = 0.06
+    offset: float = 0.025
+    gamma: float = 0.12
+    ceiling: float = 0.85
+
+    def __call__(self, batch: Batch) -> Batch:
+        image = batch["image"]
+        image = image * uniform(image, 1 - self.gain, 1 + self.gain) + uniform(image, -self.offset, self.offset)
+        image = image.clamp(1e-4, 1) ** uniform(image, -self.gamma, self.gamma).exp()
+        return {"image": torch.minimum(image, uniform(image, self.ceiling, 2 - self.ceiling))}

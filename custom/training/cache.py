@@ -1,0 +1,90 @@
+"""Decode each scan once, into a file from which single slices can be read.
+
+MONAI's `PersistentDataset` loads a whole volume for each slice, and does not notice a changed file.
+"""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from ignite import distributed
+from monai.transforms import Compose
+from tqdm import tqdm
+
+from custom.errors import InputError, input_error_in
+from custom.files import atomic, digest
+from custom.scans.cases import Case, find_cases
+from custom.training.datalist import MASK_KEYS, Entry
+
+CACHE_VERSION = 1
+FACTS = ("has_lung", "slice_of", "identities", "grades")
+"""What the transforms may note about a scan. Small enough to hold for every scan."""
+
+
+@dataclass
+class Stack:
+    """One cached scan: an array of (slice, channel, row, column), the image's channels and then the label's."""
+
+    entry: Entry
+    path: Path
+    facts: dict[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return int(self.facts["slices"])
+
+    def read(self, index: Any = slice(None)) -> dict[str, torch.Tensor]:
+        """`image` and `label` of one slice or several. The map closes at once, so memory holds no more than these."""
+        planes = torch.from_numpy(np.array(np.load(self.path, mmap_mode="r")[index]))
+        image, label = planes.tensor_split([int(self.facts["channels"])], dim=-3)
+        return {"image": image, "label": label}
+
+
+def cache_scans(
+    data: Sequence[Entry], transform: Compose, cache_dir: Path, skip_unreadable: bool = False
+) -> list[Stack]:
+    """A stack for each entry. A fault in one is an error, or with `skip_unreadable` is named and passed over."""
+    rank, processes = distributed.get_rank(), distributed.get_world_size()
+    # Each process first decodes its own share; the second pass then finds the others' on a shared disk.
+    for share in (data[rank::processes], data)[processes == 1 :]:
+        stacks = []
+        for entry in tqdm(share, "reading", unit="scan", leave=False, disable=True if rank else None):
+            try:
+                stacks.append(cache_scan(entry, transform, Path(cache_dir)))
+            except Exception as error:
+                if (cause := input_error_in(error)) is None:
+                    raise
+                message = f"{getattr(entry['image'], 'path', entry['image'])}: {cause}"
+                if not skip_unreadable:
+                    raise InputError(message) from error
+                if share is data and not rank:
+                    tqdm.write(f"skipped {message}", sys.stderr)
+        distributed.barrier()
+    return stacks
+
+
+def cache_scan(entry: Entry, transform: Compose, cache_dir: Path) -> Stack:
+    key = digest([CACHE_VERSION, transform.transforms, fingerprint(entry)])[:32]
+    planes_path, facts_path = cache_dir / f"{key}.npy", cache_dir / f"{key}.npz"
+    if not (planes_path.exists() and facts_path.exists()):
+        data: Any = transform(entry)
+        planes = torch.cat([torch.as_tensor(data[name]).half() for name in ("image", "label") if name in data])
+        with atomic(planes_path) as file:
+            np.save(file, np.ascontiguousarray(planes.numpy().swapaxes(0, 1)))
+        with atomic(facts_path) as file:
+            facts = {name: np.asarray(data[name]) for name in FACTS if name in data}
+            if "label" in data:
+                facts["has_opacity"] = (data["label"][1] > 0).flatten(1).any(1).numpy()
+            np.savez(file, slices=planes.shape[1], channels=len(data["image"]), **facts)
+    with np.load(facts_path) as facts:
+        return Stack(entry, planes_path, dict(facts))
+
+
+def fingerprint(entry: Mapping[str, Any]) -> str:
+    cases = [entry["image"]] if isinstance(entry["image"], Case) else find_cases(Path(entry["image"]))
+    masks = {key: Path(entry[key]) for key in MASK_KEYS if key in entry}
+    stamps = [(key, str(path), path.stat().st_size, path.stat().st_mtime_ns) for key, path in masks.items()]
+    return repr(([case.fingerprint() for case in cases], stamps))
