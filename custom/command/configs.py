@@ -12,18 +12,19 @@ from custom.command.settings import check_settings
 from custom.errors import InputError, did_you_mean
 
 
-def find_overlay(name: str | Path) -> Path:
-    """The user's own file, or a packaged one by its short name, such as `networks/paper`."""
-    for path in (Path(name), CONFIGS / f"{name}.json"):
+def find_config(name: str | Path, kind: str = "") -> Path:
+    """The user's own file, or one packaged under `kind` by its short name, such as `networks/paper`."""
+    folder = CONFIGS / kind
+    for path in (Path(name), folder / f"{name}.json"):
         if path.is_file():
             return path
-    packaged = [file.relative_to(CONFIGS).with_suffix("").as_posix() for file in CONFIGS.glob("*/*.json")]
-    raise InputError(f"there is no overlay '{name}'.{did_you_mean(str(name), packaged)}")
+    packaged = [file.relative_to(folder).with_suffix("").as_posix() for file in folder.rglob("*.json")]
+    raise InputError(f"there is no config '{name}'.{did_you_mean(str(name), packaged)}")
 
 
 def job_config(job: str, overlays: Sequence[str | Path] = (), **settings: Any) -> dict[str, Any]:
     """A job's config with its overlays and settings, and with the shared parts copied in."""
-    files = [CONFIGS / f"{job}.json", *map(find_overlay, overlays)]
+    files = [CONFIGS / f"{job}.json", *map(find_config, overlays)]
     check_settings(files, settings)
     text = json.dumps(ConfigParser.load_config_files(files))
     # MONAI looks for the file of a macro in the working folder.

@@ -20,7 +20,7 @@ def begin() -> None:
     sys.excepthook = print_briefly
     check_command_line()
     warnings.filterwarnings("ignore", category=FutureWarning, module="monai")
-    # The libraries' million objects live to the end; searching them for garbage costs half a second, most of it at exit.
+    # The libraries' objects live to the end, and searching them for garbage costs half a second, most of it at exit.
     gc.freeze()
     if platform.libc_ver()[0] == "glibc":
         # glibc hands each large tensor back to the system, and faulting it in again takes a third of a CPU's time.

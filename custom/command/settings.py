@@ -7,13 +7,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser
 from monai.utils import ensure_tuple
 
 from custom.errors import InputError, did_you_mean
+from custom.networks.inferers import STRIDE
 
 RUNNER_FLAGS = {"run_id", "init_id", "final_id", "meta_file", "config_file", "logging_file", "tracking", "args_file"}
+NUMBERS = {"learning_rate": 0.0, "pixel_mm": 0.0, "neighbours": 0, "min_lesion_ml": 0.0, "workers": 0}
+"""The kinds of the settings whose default in the config is not a plain number."""
 
 
 def typed_flags() -> Iterator[tuple[str, str]]:
@@ -48,18 +52,26 @@ def check_settings(config_files: Sequence[str | Path], settings: dict[str, Any])
         first, *rest = re.split("#|::", name.lstrip("+"))
         if first not in known:
             raise InputError(f"'{first}' is not a setting of this job.{did_you_mean(first, job)}")
-        default = job.get(name)
-        if rest or str(value).startswith(("$", "@", "%")):
-            continue
-        if isinstance(default, bool):
-            if not isinstance(value, int):  # "false" is text to Fire, and text is true
-                raise InputError(f"--{name} takes True or False, not '{value}'.")
-        elif isinstance(default, int | float):
-            if isinstance(value, bool) or not isinstance(value, int | type(default)) or value < 0:
-                kind = "whole number" if isinstance(default, int) else "number"
-                raise InputError(f"--{name} takes a {kind} of 0 or more, not '{value}'.")
-            if value == 0 and name.endswith(("_size", "_length", "_epochs")):
-                raise InputError(f"--{name} must be 1 or more.")
+        if not rest and not str(value).startswith(("$", "@", "%")):
+            check_value(name, value, NUMBERS.get(name, job.get(name)))
+
+
+def check_value(name: str, value: Any, like: Any) -> None:
+    if name == "device" and not re.fullmatch(r"cpu|cuda(:\d+)?", str(value)):
+        raise InputError(f"--device takes cpu, cuda or cuda:N, not '{value}'.")
+    if name == "device" and str(value).startswith("cuda") and not torch.cuda.is_available():
+        raise InputError("--device asks for a GPU, but torch finds none.")
+    if isinstance(like, bool):
+        if not isinstance(value, int):  # "false" is text to Fire, and text is true
+            raise InputError(f"--{name} takes True or False, not '{value}'.")
+    elif isinstance(like, int | float) and not (value is None and name in NUMBERS):
+        if isinstance(value, bool) or not isinstance(value, int | type(like)) or value < 0:
+            kind = "whole number" if isinstance(like, int) else "number"
+            raise InputError(f"--{name} takes a {kind} of 0 or more, not '{value}'.")
+        if value == 0 and name.endswith(("_size", "_length", "_epochs")):
+            raise InputError(f"--{name} must be 1 or more.")
+        if name in ("patch_size", "view_size") and value % STRIDE:
+            raise InputError(f"--{name} must be a multiple of {STRIDE}.")
 
 
 def check_command_line() -> None:

@@ -13,7 +13,7 @@ GRADED_WEIGHT = 0.05
 
 
 def write_datalists(dataset_dir: Path, output_dir: Path, folds: int) -> None:
-    """From `cases.csv` write `fold0.json` and so on, and `all.json`, which trains on every patient with a volume.
+    """From `cases.csv` write `folds/0.json` and so on, and `all.json`, which trains on every patient with a volume.
 
     Each source's patients are dealt to the folds in turn. Of the graded patients, who have no masks, one in eight is
     for validation in every list, and `all.json` tests the same ones as the last fold.
@@ -28,7 +28,7 @@ def write_datalists(dataset_dir: Path, output_dir: Path, folds: int) -> None:
     scanned = [p for source in sources for p in patients_of([r for r in volumes if r["case"].startswith(source)])]
     graded = patients_of([row for row in rows if not row["masks"]])
     validated, graded = graded[: len(graded) // 8], graded[len(graded) // 8 :]
-    tests = {f"fold{fold}": scanned[fold::folds] + graded[fold::folds] for fold in range(folds)}
+    tests = {f"folds/{fold}": scanned[fold::folds] + graded[fold::folds] for fold in range(folds)}
     for name, tested in {**tests, "all": graded[folds - 1 :: folds]}.items():
         splits: dict[str, list[Entry]] = {"training": [], "validation": [], "test": []}
         for row in rows:

@@ -66,10 +66,15 @@ class Weights:
         network.load_state_dict(state)
         return network
 
-    def segmenter(self) -> nn.Module:
-        """The trained network, ready to run."""
+    def segmenter(self, complete: bool = True) -> nn.Module:
+        """The trained network, ready to run. `complete` refuses one that has learnt only one of its outputs."""
         if not self.segments:
             raise InputError(f"{self.source} is pre-trained but not fine-tuned. Give it to `train --pretrained` first.")
+        if complete and (untrained := self.design.get("untrained")):
+            raise InputError(
+                f"{self.source} was trained with no {untrained[0]} masks, so it cannot grade a scan. "
+                "Add some, or fine-tune with `--pretrained shipped`."
+            )
         return self.load_into(build_unet(self.design), self.state).eval()
 
 

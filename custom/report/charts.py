@@ -53,6 +53,7 @@ def draw_scatter(path: Path, points: Rows, classes: Sequence[str], title: str) -
 
 
 def draw_intervals(path: Path, rows: Rows, measure: str) -> None:
-    """For each `row`, a point for each run's `measure`."""
-    encoding = {"x": number(measure), "y": {"field": "row", "sort": None, "title": None, "axis": {"labelLimit": 400}}}
+    """For each `row`, a point for each run's `value`."""
+    names = {"field": "row", "sort": None, "title": None, "axis": {"labelLimit": 400}}
+    encoding = {"x": number("value", title=measure), "y": names}
     draw(path, rows, mark={"type": "circle", "size": 60}, encoding=encoding, width=420)

@@ -31,7 +31,7 @@ def make_phantom(
     rng = np.random.default_rng(0)
 
     def inside(centre: Sequence[float], radii: Sequence[float]) -> np.ndarray:
-        return sum(((v - c) / r) ** 2 for v, c, r in zip((x, y, z), centre, radii, strict=True)) < np.float32(1)
+        return np.less(sum(((v - c) / r) ** 2 for v, c, r in zip((x, y, z), centre, radii, strict=True)), 1)
 
     heart = inside((14, -30, -45), (50, 44, 62))
     lungs = inside((-68, 4, -25), (55, 76, 145)) | inside((70, 4, -25), (52, 74, 145))
@@ -51,7 +51,8 @@ def make_phantom(
     for side in (-1, 1):
         for direction in rng.normal(size=(70, 3)):
             direction[0] = side * abs(direction[0])
-            points_mm = (side * 38, 6, 5) + np.outer(np.arange(6, 95, 0.5), direction / np.linalg.norm(direction))
+            points_mm = np.outer(np.arange(6, 95, 0.5), direction / np.linalg.norm(direction))
+            points_mm += side * 38, 6, 5
             index = ((points_mm + np.divide(FIELD_MM, 2)) / spacing_mm).astype(int)
             vessel = tuple(index.clip(0, np.subtract(hu.shape, 1)).T)
             hu[vessel] = np.where(lungs[vessel], np.maximum(hu[vessel], np.linspace(0, -600, len(index))), hu[vessel])

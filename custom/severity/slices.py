@@ -11,7 +11,7 @@ from custom.errors import InputError
 from custom.severity.by_slice import NO_GRADE
 from custom.severity.rule import GRADES, band
 from custom.training.cache import Stack, cache_scans
-from custom.training.datalist import SPLITS, Entry
+from custom.training.datalist import SPLITS, Entry, has_both_masks
 from custom.training.datasets import Slices
 from custom.training.readings import readings_in
 
@@ -40,8 +40,7 @@ class GradedSlices(Slices):
     def __init__(
         self, splits: Mapping[str, Sequence[Entry]], split: str, transform: Compose, cache_dir: Path, from_table: bool
     ) -> None:
-        needs = [{"readings"}] if from_table else [{"label"}, {"lung", "opacity"}]
-        entries = [entry for entry in splits[split] if any(keys <= entry.keys() for keys in needs)]
+        entries = [entry for entry in splits[split] if ("readings" in entry if from_table else has_both_masks(entry))]
         if not entries:
             lack = "is graded in the table" if from_table else "has both masks, and no --grades table was given"
             raise InputError(f"no scan of the split '{split}' {lack}.")

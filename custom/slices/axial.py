@@ -16,7 +16,7 @@ from custom.slices.resample import resample, span
 UNKNOWN = -1
 """The value of `label` for a structure that has no mask."""
 
-RELATED_MM = 7.0
+RELATED_MM = 9.5
 """Slices further apart than this say little about each other, and may be different patients'."""
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from monai.engines import PrepareBatch
+from monai.transforms import Compose
 from torch import Tensor
 from torch.nn import functional
 
@@ -136,3 +137,19 @@ class RandLevels:
         image = image * uniform(image, 1 - self.gain, 1 + self.gain) + uniform(image, -self.offset, self.offset)
         image = image.clamp(1e-4, 1) ** uniform(image, -self.gamma, self.gamma).exp()
         return {"image": torch.minimum(image, uniform(image, self.ceiling, 2 - self.ceiling))}
+
+
+class EachSample:
+    """Apply a MONAI transform to one sample at a time: the plain recipe, against which the rest is timed."""
+
+    def __init__(self, transform: Compose) -> None:
+        self.transform = transform
+
+    def __repr__(self) -> str:
+        return f"EachSample({[type(step).__name__ for step in self.transform.transforms]})"
+
+    def __call__(self, batch: Batch) -> Batch:
+        self.transform.set_random_state(int(torch.randint(2**31, ())))
+        keys = [key for key in ("image", "label") if key in batch]
+        samples = [self.transform({key: batch[key][k].float() for key in keys}) for k in range(len(batch["image"]))]
+        return {key: torch.stack([sample[key].as_subclass(Tensor) for sample in samples]) for key in keys}

@@ -12,7 +12,6 @@ from tqdm import tqdm
 from custom.files import digest, write_json
 from custom.masks.clean import NO
 from custom.report.mask import save_mask
-from custom.scans.geometry import axial_view
 from custom.scans.scan import OPACITY
 from custom.slices.axial import slice_of
 from custom.slices.load import STRUCTURES
@@ -40,17 +39,16 @@ class MatchReadingsd(Transform):
 
 
 def fill_masks(splits: Mapping[str, list[Entry]], transform: Callable[[Entry], Any], output_dir: Path) -> None:
-    """Write each missing mask, and a datalist that has them. The masks that were given stay as they are."""
+    """Write the missing masks of the entries with no lung mask, and a new datalist. Given masks stay as they are."""
     output_dir.mkdir(parents=True, exist_ok=True)
     filled = {name: [{k: e[k] for k in ENTRY_KEYS if k in e} for e in entries] for name, entries in splits.items()}
     for entry, new in zip(tqdm(splits["training"], "labelling", unit="scan"), filled["training"], strict=True):
-        missing = [name for name in STRUCTURES if name not in entry and "label" not in entry]
-        if not missing:
+        # A set with lung masks alone is seldom one of pneumonia: what a model marks there is mostly its own error.
+        if entry.keys() & {"label", "lung"}:
             continue
+        missing = [name for name in STRUCTURES if name not in entry]
         data = transform(entry)
         masks = {"lung": data["mask"] > 0, "opacity": data["mask"] == OPACITY}
-        if "lung" in entry:
-            axial_view(masks["opacity"], data["scan"].affine)[0][~data["masks"]["lung"]] = False
         for name in missing:
             new[name] = (output_dir / f"{digest(entry['image'])[:12]}.model-labelled.{name}.nii.gz").resolve()
             save_mask(new[name], masks[name].view(np.uint8), data["scan"].affine)

@@ -36,9 +36,13 @@ class Stack:
     def __len__(self) -> int:
         return int(self.facts["slices"])
 
+    def open(self) -> np.ndarray:
+        """The array, mapped. Drop it after use, so that memory holds no more than the slices in hand."""
+        return np.load(self.path, mmap_mode="r").view(np.ndarray)
+
     def read(self, index: Any = slice(None)) -> dict[str, torch.Tensor]:
-        """`image` and `label` of one slice or several. The map closes at once, so memory holds no more than these."""
-        planes = torch.from_numpy(np.array(np.load(self.path, mmap_mode="r")[index]))
+        """`image` and `label` of one slice or several."""
+        planes = torch.from_numpy(self.open()[index].copy())
         image, label = planes.tensor_split([int(self.facts["channels"])], dim=-3)
         return {"image": image, "label": label}
 
@@ -78,7 +82,8 @@ def cache_scan(entry: Entry, transform: Compose, cache_dir: Path) -> Stack:
             facts = {name: np.asarray(data[name]) for name in FACTS if name in data}
             if "label" in data:
                 facts["has_opacity"] = (data["label"][1] > 0).flatten(1).any(1).numpy()
-            np.savez(file, slices=planes.shape[1], channels=len(data["image"]), **facts)
+            sizes = {"slices": planes.shape[1], "channels": len(data["image"]), "step_mm": data["grid"].spacing_mm[0]}
+            np.savez(file, **sizes, **facts)
     with np.load(facts_path) as facts:
         return Stack(entry, planes_path, dict(facts))
 

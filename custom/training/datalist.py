@@ -28,6 +28,10 @@ def read_datalist(path: Path) -> dict[str, list[Entry]]:
             for entry in entries:
                 if (first := seen.setdefault(str(entry[key]), name)) != name:
                     raise InputError(f"{path}: the {key} {entry[key]} is in both '{first}' and '{name}'.")
+    owners: dict[Path, str] = {}
+    for entry in (entry for entries in splits.values() for entry in entries):
+        if owners.setdefault(entry["image"], entry["patient"]) != entry["patient"]:
+            raise InputError(f"{path}: the image {entry['image']} is listed under two patients.")
     if "validation" not in splits:
         pool = splits.get("training", [])
         order = patients_of(pool)
@@ -94,11 +98,16 @@ def labelled(entries: Sequence[Entry], also: Sequence[str] = ()) -> list[Entry]:
     return [entry for entry in entries if entry.keys() & {*MASK_KEYS, *also}]
 
 
+def has_both_masks(entry: Entry) -> bool:
+    return "label" in entry or {"lung", "opacity"} <= entry.keys()
+
+
 def share_of_patients(entries: Sequence[Entry], fraction: float, seed: int = 0) -> list[Entry]:
-    """At least one patient. A smaller share lies within every larger one."""
+    """At least one patient, who has both masks if any has. A smaller share lies within every larger one."""
     if not isinstance(fraction, int | float) or not 0 < fraction <= 1:
         raise InputError(f"a share of the patients must be above 0 and at most 1, such as 0.3; not {fraction}.")
-    order = patients_of(entries, seed)
+    first = patients_of([entry for entry in entries if has_both_masks(entry)], seed)[:1]
+    order = list(dict.fromkeys(first + patients_of(entries, seed)))
     return entries_of(entries, order[: max(round(fraction * len(order)), 1)])
 
 

@@ -1,0 +1,39 @@
+"""Join the weights, the configs and this package into a bundle in MONAI's standard layout."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from custom.command.configs import job_config
+from custom.command.places import BUNDLE_ROOT, CONFIGS, PACKAGE
+from custom.errors import InputError
+from custom.files import write_json
+from custom.networks.weights import Weights
+
+NAME = "covid_ct_severity"
+
+
+def export_bundle(output_dir: Path, model: Weights) -> None:
+    """Write the folder `NAME` and its zip. An earlier export may have been trained since, so it is never replaced."""
+    model.segmenter()
+    folder = output_dir / NAME
+    if folder.exists():
+        raise InputError(f"{folder} exists, and may hold weights that you trained. Move it, or export elsewhere.")
+    output_dir.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output_dir, prefix=".") as temporary:
+        draft = Path(temporary, NAME)
+        shutil.copytree(PACKAGE, draft / "custom", ignore=shutil.ignore_patterns("__pycache__", "bundle", "configs"))
+        shutil.copytree(CONFIGS, draft / "configs")
+        shutil.copytree(Path(BUNDLE_ROOT, "docs"), draft / "docs")
+        shutil.copy(Path(BUNDLE_ROOT, "LICENSE"), draft)
+        (draft / "models").mkdir()
+        # MONAI Label trains model.pt in place; the copy stays in its list of models.
+        for name in ("model.pt", "exported.pt"):
+            shutil.copyfile(model.source, draft / "models" / name)
+        # MONAI's tools read these from any working folder, so the shared parts are copied in.
+        write_json(draft / "configs" / "inference.json", job_config("inference"))
+        write_json(draft / "configs" / "train.json", job_config("train", ["monai_label"]))
+        shutil.copy(CONFIGS / "multi_gpu.json", draft / "configs" / "multi_gpu_train.json")
+        Path(shutil.make_archive(str(draft), "zip", temporary, NAME)).replace(output_dir / f"{NAME}.zip")
+        draft.replace(folder)
+    print(f"wrote {folder} and {folder}.zip")

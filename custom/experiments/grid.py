@@ -1,0 +1,91 @@
+"""Run the rows of a grid, each a chain of jobs, and skip the jobs that are done."""
+
+import gc
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from monai.bundle import ConfigParser
+from monai.utils import ensure_tuple
+
+from custom.command.configs import find_config, job_config, run_job
+from custom.errors import InputError
+from custom.experiments.tables import figures_of, write_tables
+from custom.files import digest, write_json
+from custom.training.datalist import read_datalist
+
+Step = dict[str, Any]
+
+MAKES_MODEL = {"pretrain", "train"}
+TAKES_MODEL = {"train": "pretrained", "severity": "pretrained", "evaluate": "checkpoint", "label": "checkpoint"}
+
+
+def rows_of(grid: Mapping[str, Any]) -> Iterator[tuple[str, list[Step]]]:
+    """Each row with the grid's last steps, `then`; once for each set of settings in `vary`, which go by job."""
+    for variant, settings in grid.get("vary", {"": {}}).items():
+        for name, steps in grid["rows"].items():
+            chain = [*steps, *grid.get("then", [])]
+            yield f"{variant} {name}".strip(), [{**step, **settings.get(step["job"], {})} for step in chain]
+
+
+def scaled(step: Step, scale: Mapping[str, Step]) -> Step:
+    """The scale's settings for the job, under the step's own; the step's overlays come last."""
+    base = scale.get(step["job"], {})
+    return {**base, **step, "overlays": [*base.get("overlays", []), *step.get("overlays", [])]}
+
+
+def run_step(step: Step, given: Mapping[str, Any], output_dir: Path) -> Path:
+    """Run a job in a folder named by all that decides its result, so that rows and grids share what they can."""
+    job, overlays = step["job"], step["overlays"]
+    known = job_config(job)
+    settings = {name: value for name, value in given.items() if name in known and value is not None}
+    settings |= {name: value for name, value in step.items() if name not in ("job", "overlays", "system", "longer")}
+    if "longer" in step:
+        settings["epoch_length"] = settings.get("epoch_length", known["epoch_length"]) * step["longer"]
+    tables = [Path(settings[name]).read_bytes() for name in ("datalist", "grades") if settings.get(name)]
+    folder = output_dir / "runs" / f"{job}-{digest([job_config(job, overlays, **settings), tables])[:12]}"
+    if not (folder / "done.json").exists():
+        print(f"{folder.name}: {json.dumps(step)}")
+        redo = {name: value for name, value in {"overwrite": True, "plot": False}.items() if name in known}
+        run_job(job, overlays, output_dir=folder, **settings, **redo)
+        write_json(folder / "done.json", {"job": job, "overlays": overlays, **settings})
+        gc.collect()
+    return folder
+
+
+def run_chain(steps: Sequence[Step], given: dict[str, Any], output_dir: Path, groups: Mapping[str, str]) -> dict:
+    """The figures of a row. A job takes the latest model, and the latest datalist, that an earlier one wrote."""
+    model, figures = None, {}
+    for step in steps:
+        folder = run_step(step, {**given, TAKES_MODEL.get(step["job"], ""): model}, output_dir)
+        if step["job"] in MAKES_MODEL:
+            model = figures["model"] = folder / "model.pt"
+        if step["job"] == "label":
+            given = {**given, "datalist": folder / "datalist.json"}
+        if (folder / "metrics.json").exists():
+            figures |= figures_of(json.loads((folder / "metrics.json").read_bytes()), step.get("system"), groups)
+    return figures
+
+
+def run_grids(
+    grids: str | Sequence[str], datalist: Path, grades: Path | None, scale: str | None, output_dir: Path
+) -> None:
+    """Repeat n of a row has the seed n, and the nth datalist if `datalist` is a folder of them."""
+    datalists = sorted(datalist.resolve().glob("*.json")) if datalist.is_dir() else [datalist.resolve()]
+    if not datalists:
+        raise InputError(f"{datalist} holds no datalist.")
+    for path in datalists:
+        read_datalist(path)
+    output_dir = output_dir.resolve()
+    sizes = ConfigParser.load_config_file(find_config(scale, "scales")) if scale else {}
+    names = grids.split(",") if isinstance(grids, str) else ensure_tuple(grids)
+    for path in [find_config(name, "experiments") for name in names]:
+        grid, results = ConfigParser.load_config_file(path), []
+        for repeat in range(grid.get("repeats", 1)):
+            given = {"datalist": datalists[repeat % len(datalists)], "grades": grades and grades.resolve()}
+            given |= {"seed": repeat, "cache_dir": output_dir / "cache"}
+            for row, steps in rows_of(grid):
+                figures = run_chain([scaled(step, sizes) for step in steps], given, output_dir, grid.get("groups", {}))
+                results.append({"row": row, "repeat": repeat, **figures})
+        write_tables(output_dir / path.stem, grid, results)
