@@ -31,7 +31,7 @@ def job_config(job: str, overlays: Sequence[str | Path] = (), **settings: Any) -
     parser = ConfigParser(json.loads(text.replace('"%configs/', json.dumps(f"%{CONFIGS.as_posix()}/")[:-1])))
     parser.resolve_macro_and_relative_ids()
     parser.update(settings)
-    return parser.config
+    return parser.get()
 
 
 def job_part(job: str, part: str, **settings: Any) -> Any:

@@ -56,7 +56,8 @@ def run_step(step: Step, given: Mapping[str, Any], output_dir: Path) -> Path:
 
 def run_chain(steps: Sequence[Step], given: dict[str, Any], output_dir: Path, groups: Mapping[str, str]) -> dict:
     """The figures of a row. A job takes the latest model, and the latest datalist, that an earlier one wrote."""
-    model, figures = None, {}
+    model = None
+    figures: dict[str, Any] = {}
     for step in steps:
         folder = run_step(step, {**given, TAKES_MODEL.get(step["job"], ""): model}, output_dir)
         if step["job"] in MAKES_MODEL:
@@ -83,8 +84,8 @@ def run_grids(
     for path in [find_config(name, "experiments") for name in names]:
         grid, results = ConfigParser.load_config_file(path), []
         for repeat in range(grid.get("repeats", 1)):
-            given = {"datalist": datalists[repeat % len(datalists)], "grades": grades and grades.resolve()}
-            given |= {"seed": repeat, "cache_dir": output_dir / "cache"}
+            shared = {"grades": grades and grades.resolve(), "cache_dir": output_dir / "cache"}
+            given = {"datalist": datalists[repeat % len(datalists)], "seed": repeat, **shared}
             for row, steps in rows_of(grid):
                 figures = run_chain([scaled(step, sizes) for step in steps], given, output_dir, grid.get("groups", {}))
                 results.append({"row": row, "repeat": repeat, **figures})

@@ -37,7 +37,7 @@ def cell(values: Sequence[float]) -> str:
 def write_tables(stem: Path, grid: Mapping[str, Any], results: Sequence[Mapping[str, Any]]) -> None:
     """Every run as CSV, each row's mean and standard deviation as Markdown, and a plot of the first measure."""
     measures = grid["measures"]
-    runs = [
+    runs: list[dict[str, Any]] = [
         {"row": run["row"], "repeat": run["repeat"], "model": run.get("model")}
         | {title: run.get(name) for title, name in measures.items()}
         for run in results

@@ -31,12 +31,16 @@ class Identifyd(Transform):
         return {**data, "identities": identities}
 
 
+def images_of(entries: Sequence[Entry]) -> list[Entry]:
+    return [{"image": entry["image"], "patient": entry["patient"]} for entry in entries]
+
+
 def unlabelled_entries(folder: Path | None, splits: Mapping[str, list[Entry]] | None, skip: Path) -> list[Entry]:
     """Every case in `folder` but the datalist's masks; with no folder, the datalist's training images."""
     if folder is None:
         if splits is None:
             raise InputError("this job needs --input, --datalist or both.")
-        return [{"image": entry["image"], "patient": entry["patient"]} for entry in splits["training"]]
+        return images_of(splits["training"])
     listed = [entry for entries in (splits or {}).values() for entry in entries]
     masks = {entry[key] for entry in listed for key in MASK_KEYS if key in entry}
     patients = {entry["image"]: entry["patient"] for entry in listed}
@@ -79,7 +83,7 @@ class UnlabelledSlices(Slices):
         splits: Mapping[str, list[Entry]] | None = None,
         fraction: float = 1.0,
     ) -> None:
-        held = [*splits["validation"], *splits["test"]] if splits else []
+        held = images_of([*splits["validation"], *splits["test"]] if splits else [])
         found = cache_scans(data, transform, cache_dir, skip_unreadable=True)
         stacks = without_held_out(found, cache_scans(held, transform, cache_dir))
         left_out = len(found) - len(stacks)

@@ -72,7 +72,8 @@ class KnnGraded(Transform):
     """
 
     def __init__(self, bank: Bank | None, slicing: Callable[[Any], Any], device: str) -> None:
-        self.bank, self.slicing, self.encoder = bank, slicing, bank and frozen_encoder(bank.encoder).to(device)
+        self.bank, self.slicing = bank, slicing
+        self.encoder = frozen_encoder(bank.encoder).to(device) if bank else None
 
     def __call__(self, data: Mapping[str, Any]) -> Mapping[str, Any]:
         if self.bank is None or self.encoder is None:
@@ -82,7 +83,7 @@ class KnnGraded(Transform):
         features = features_of(self.encoder, sliced["image"].transpose(0, 1).split(16))[bank.kind]
         grades = vote(features, bank.features, bank.grades, bank.k, bank.temperature)[sliced["slice_of"]]
         (mask, affine), order = axial_view(data["mask"], scan.affine), axial_order(scan.hu.shape, scan.affine)
-        numbers = np.flatnonzero(mask.any((1, 2))[order])
+        numbers = np.flatnonzero(mask.max((1, 2))[order])
         slices = [
             {"slice": k, "position_mm": round(affine[2, 0] * order[k] + affine[2, 3], 1), "grade": GRADES[grades[k]]}
             for k in numbers.tolist()

@@ -34,7 +34,7 @@ def grades_by_rule(mask: np.ndarray, affine: np.ndarray) -> np.ndarray:
     for number, percent in zip(axial_order(mask.shape, affine), slice_percents(mask, affine), strict=True):
         found = patches(axial[number : number + 1] == OPACITY)
         lesions = [voxels for voxels in found if len(voxels[0]) * pixel_mm2(axial_affine) >= MIN_LESION_MM2]
-        grades.append(GRADES.index(grade_by_rule(percent, [diameter_mm(*v, axial_affine) for v in lesions])[0]))
+        grades.append(GRADES.index(grade_by_rule(percent, [diameter_mm(v, axial_affine) for v in lesions])[0]))
     return np.array(grades)
 
 
@@ -55,4 +55,4 @@ class RuleGradesd(Transform):
             axial[...] = masks["lung"].astype(np.uint8) + masks["opacity"]
             has_lung = np.count_nonzero(axial, axis=(1, 2))[order] * pixel_mm2(affine) >= MIN_LUNG_MM2
             grades[has_lung] = grades_by_rule(mask, scan.affine)[has_lung]
-        return {**{key: value for key, value in data.items() if key != "masks"}, "grades": grades}
+        return {**{key: value for key, value in data.items() if key not in ("masks", "label")}, "grades": grades}

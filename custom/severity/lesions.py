@@ -24,8 +24,9 @@ def patches(found: np.ndarray) -> Iterator[Voxels]:
             yield tuple(i.astype(np.int16) + a.start + b.start for i, a, b in zip(inside, box, edges, strict=True))
 
 
-def diameter_mm(slices: np.ndarray, rows: np.ndarray, columns: np.ndarray, affine: np.ndarray) -> float:
+def diameter_mm(voxels: Voxels, affine: np.ndarray) -> float:
     """The longest distance across a patch within one axial slice. The indices are sorted, as `np.nonzero` sorts."""
+    slices, rows, columns = voxels
     breaks = (np.diff(slices) != 0) | (np.diff(rows) != 0)
     ends = np.r_[True, breaks] | np.r_[breaks, True]
     outline = np.stack([rows[ends], columns[ends]], 1).astype(float)
@@ -56,7 +57,7 @@ def find_lesions(
             {
                 "side": "left" if (columns >= divide[slices, rows]).mean() > 0.5 else "right",
                 "volume_ml": round(volume_ml, 2),
-                "diameter_mm": round(diameter_mm(slices, rows, columns, affine), 1),
+                "diameter_mm": round(diameter_mm(voxels, affine), 1),
                 "mean_hu": round(float(hu[voxels].mean())),
                 "centre_mm": apply_affine(affine, [index.mean() for index in voxels]).round(1).tolist(),
             }

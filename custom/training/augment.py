@@ -96,12 +96,36 @@ class RandCouch:
 
 
 @dataclass
+class RandStomach:
+    """Mottle a blob of soft tissue with gas, away from the lung. A full stomach looks much like consolidation."""
+
+    prob: float = 0.4
+    max_lung_share: float = 0.25
+
+    def __call__(self, batch: Batch) -> Batch:
+        image, lung = batch["image"], batch["label"][:, :1].abs()
+        rows = (chance(image, self.prob).flatten() & (lung.mean((1, 2, 3)) < self.max_lung_share)).nonzero()[:, 0]
+        if not len(rows):
+            return {}
+        part, size = image[rows], image.shape[-1]
+        y, x = coordinates(part)
+        reach = sum(((axis - uniform(part, -0.6, 0.6)) / uniform(part, 0.15, 0.45)) ** 2 for axis in (y, x))
+        solid = functional.avg_pool2d(((part.amin(1, keepdim=True) > 0.65) & (lung[rows] == 0)).float(), 8) == 1
+        room = functional.interpolate(solid.float(), size, mode="bilinear") > 0.75
+        grain = blurred(torch.randn_like(part)) * 2.7 + uniform(part, -1.2, 0.3)
+        gas = (grain.clamp(min=0) * uniform(part, 0.1, 0.35) + uniform(part, 0, 0.15)) * blurred(
+            1.0 * (room & (reach < 1))
+        )
+        return {"image": image.index_copy(0, rows, (part - gas).clamp(min=0))}
+
+
+@dataclass
 class RandFade:
     """Thin the opacity towards aerated lung, as labelled sets hold too little faint ground glass."""
 
     prob: float = 0.2
     keep: Sequence[float] = (0.5, 1.0)
-    lung_level: float = 0.2
+    lung_level: float = 0.14
 
     def __call__(self, batch: Batch) -> Batch:
         image = batch["image"]

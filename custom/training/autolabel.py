@@ -42,7 +42,9 @@ def fill_masks(splits: Mapping[str, list[Entry]], transform: Callable[[Entry], A
     """Write the missing masks of the entries with no lung mask, and a new datalist. Given masks stay as they are."""
     output_dir.mkdir(parents=True, exist_ok=True)
     filled = {name: [{k: e[k] for k in ENTRY_KEYS if k in e} for e in entries] for name, entries in splits.items()}
-    for entry, new in zip(tqdm(splits["training"], "labelling", unit="scan"), filled["training"], strict=True):
+    for entry, new in zip(
+        tqdm(splits["training"], "labelling", unit="scan", disable=None), filled["training"], strict=True
+    ):
         # A set with lung masks alone is seldom one of pneumonia: what a model marks there is mostly its own error.
         if entry.keys() & {"label", "lung"}:
             continue

@@ -79,7 +79,7 @@ def cache_scan(entry: Entry, transform: Compose, cache_dir: Path) -> Stack:
         with atomic(planes_path) as file:
             np.save(file, np.ascontiguousarray(planes.numpy().swapaxes(0, 1)))
         with atomic(facts_path) as file:
-            facts = {name: np.asarray(data[name]) for name in FACTS if name in data}
+            facts: dict[str, Any] = {name: np.asarray(data[name]) for name in FACTS if name in data}
             if "label" in data:
                 facts["has_opacity"] = (data["label"][1] > 0).flatten(1).any(1).numpy()
             sizes = {"slices": planes.shape[1], "channels": len(data["image"]), "step_mm": data["grid"].spacing_mm[0]}

@@ -40,9 +40,9 @@ def overlap(found: np.ndarray, truth: np.ndarray) -> Scores:
 def hd95_mm(found: np.ndarray, truth: np.ndarray, affine: np.ndarray) -> float | None:
     if not (found.any() and truth.any()):
         return None
-    pair = (torch.from_numpy(np.ascontiguousarray(mask))[None, None] for mask in (found, truth))
+    ours, theirs = (torch.from_numpy(np.ascontiguousarray(mask))[None, None] for mask in (found, truth))
     spacing = spacing_mm(affine).tolist()
-    return float(compute_hausdorff_distance(*pair, include_background=True, percentile=95, spacing=spacing))
+    return float(compute_hausdorff_distance(ours, theirs, include_background=True, percentile=95, spacing=spacing))
 
 
 def means(cases: Sequence[Scores]) -> Scores:

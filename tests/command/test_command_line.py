@@ -1,0 +1,82 @@
+import json
+import os
+import shutil
+
+import pytest
+
+from custom.command.cli import jobs
+from custom.command.configs import job_config
+from custom.command.places import CONFIGS
+from custom.experiments.grid import rows_of, scaled
+from tests.jobs import ROOT, bundle_run, python, read_json, refused, write_list
+
+
+def covid_ct(*words, cwd):
+    return python("-m", "custom.command.cli", *words, cwd=cwd, env={**os.environ, "PYTHONPATH": str(ROOT)})
+
+
+@pytest.mark.parametrize(
+    ("settings", "line"),
+    [
+        ({"ouput_dir": "x"}, "error: 'ouput_dir' is not a setting of this job. Did you mean 'output_dir'?"),
+        ({"input": "1_2"}, "error: 1_2 does not exist."),
+    ],
+)
+def test_a_mistake_is_one_line_through_monai(settings, line):
+    done = bundle_run("inference", **settings)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith(line)
+    assert "Traceback" not in done.stderr
+
+
+def test_the_command_runs_from_any_folder_on_a_name_that_looks_like_a_number(datalist, tmp_path):
+    (tmp_path / "1.10").mkdir()
+    shutil.copy(datalist.parent / "scans" / "p0.nii.gz", tmp_path / "1.10")
+    done = covid_ct("inference", "--input", "1.10", "--output_dir=a,b", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (tmp_path / "a,b" / "p0" / "report.html").exists()
+
+
+def test_help_and_a_misspelt_job(tmp_path):
+    assert "pretrain" in covid_ct("--help", cwd=tmp_path).stdout
+    assert "--label_fraction" in covid_ct("train", "--help", cwd=tmp_path).stdout
+    assert covid_ct("infer", cwd=tmp_path).stderr == "error: there is no job 'infer'. Did you mean 'inference'?\n"
+
+
+@pytest.mark.parametrize(("job", "config"), jobs().items())
+def test_help_names_only_real_settings(job, config):
+    assert job in config["help"]
+    assert config["help"].keys() <= config.keys()
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"overwrite": "false"}, "True or False"),
+        ({"max_epochs": 2.5}, "whole number"),
+        ({"epoch_length": 0}, "1 or more"),
+        ({"patch_size": 100}, "multiple of 32"),
+        ({"label_fraction": "30%"}, "takes a number"),
+        ({"learning_rate": "fast"}, "takes a number"),
+        ({"device": "gpu"}, "cpu, cuda"),
+        ({"trian#trainer#max_epochs": 1}, "Did you mean 'train'"),
+    ],
+)
+def test_a_setting_of_the_wrong_kind_is_refused(settings, cause):
+    with refused(cause):
+        job_config("train", **settings)
+
+
+def test_a_misspelt_setting_in_an_overlay_is_refused(tmp_path):
+    with refused("Did you mean 'max_epochs'"):
+        job_config("train", [write_list(tmp_path / "mine.json", {"max_epoch": 3})])
+    mine = write_list(tmp_path / "mine.json", {"rounds": 3, "max_epochs": "@rounds"})
+    assert job_config("train", [mine])["rounds"] == 3
+
+
+@pytest.mark.parametrize("grid", sorted((CONFIGS / "experiments").glob("*.json")), ids=lambda path: path.stem)
+def test_every_step_of_a_packaged_grid_has_valid_settings(grid):
+    for _, steps in rows_of(read_json(grid)):
+        for step in (scaled(step, read_json(CONFIGS / "scales" / "cpu.json")) for step in steps):
+            settings = {name: value for name, value in step.items() if name not in ("job", "system", "longer")}
+            assert "%configs" not in json.dumps(job_config(step["job"], **settings))

@@ -1,0 +1,160 @@
+import errno
+import os
+import shutil
+import socket
+
+import nibabel
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from custom.api import InputError, analyse
+from custom.command.configs import run_job
+from custom.report import folders
+from custom.scans.phantom import make_phantom
+from custom.scans.scan import Scan
+from tests.jobs import bundle_run, dice, load, read_json, read_rows, refused, write
+from tests.scans.forms import turned, write_dicom
+
+
+@pytest.fixture(scope="module")
+def scan():
+    return make_phantom((2.0, 2.0, 8.0))[0]
+
+
+@pytest.fixture(scope="module")
+def analysed(scan):
+    return analyse(scan.hu, scan.affine)
+
+
+def figures(report):
+    return {name: value for name, value in report.items() if name not in ("run", "case")}
+
+
+def test_with_no_input_the_phantom_is_graded(tmp_path, phantom):
+    done = bundle_run("inference", output_dir=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "phantom: moderate (CT-1), opacity " in done.stdout
+    (scan, truth), mask = phantom, load(tmp_path / "phantom" / "mask.nii.gz")
+    report = read_json(tmp_path / "phantom" / "report.json")
+    assert dice(mask > 0, truth > 0) > 0.97
+    assert dice(mask == 2, truth == 2) > 0.8
+    assert not mask[(scan.hu < -950) & (truth == 0)].any(), "trachea, stomach gas or the air around the couch"
+    assert [lesion["side"] for lesion in report["lesions"]] == ["left", "right", "left"]
+    assert report["opacity_ml"] == pytest.approx(np.count_nonzero(mask == 2) * 1.4 * 1.4 * 4 / 1000, abs=0.01)
+    np.testing.assert_allclose(nibabel.load(tmp_path / "phantom" / "mask.nii.gz").affine, scan.affine, atol=1e-4)
+
+
+def test_a_phantom_with_no_opacity_is_graded_none():
+    scan, _ = make_phantom((2.0, 2.0, 8.0), balls=())
+    assert analyse(scan.hu, scan.affine)[1]["grade"] == "none"
+
+
+@settings(max_examples=6, deadline=None, derandomize=True)
+@given(st.permutations(range(3)), st.tuples(*[st.sampled_from([1, -1])] * 3))
+def test_reordering_flipping_and_saving_change_no_figure(scan, analysed, tmp_path_factory, order, flips):
+    other = turned(scan, order, flips)
+    mask, report = analyse(write(tmp_path_factory.mktemp("turned") / "a.nii", other.hu, other.affine))
+    assert figures(report) == figures(analysed[1])
+    assert np.array_equal(mask, turned(Scan(analysed[0], scan.affine), order, flips).hu)
+
+
+def test_the_python_call_raises_the_plain_error(scan):
+    with pytest.raises(InputError, match="no lungs"):
+        analyse(np.where(make_phantom((2.0, 2.0, 8.0))[1] > 0, 40, scan.hu), scan.affine)
+    with pytest.raises(InputError, match="array with its affine"):
+        analyse(scan.hu)
+    with pytest.raises(InputError, match="Did you mean 'checkpoint'"):
+        analyse(scan.hu, scan.affine, chekpoint="a.pt")
+
+
+def test_dicom_gives_the_same_figures_and_names_no_patient_and_opens_no_socket(
+    scan, analysed, tmp_path, capfd, monkeypatch
+):
+    secrets = {"PatientName": "Zebedee^Quux", "PatientID": "ZX90817", "PatientBirthDate": "19370412"}
+    folder = write_dicom(tmp_path / "in", scan, SeriesDescription="Quux <script>", **secrets)
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    monkeypatch.setattr(socket.socket, "__init__", lambda *_: pytest.fail("a socket was opened"))
+    run_job("inference", input=folder, output_dir=tmp_path / "out")
+    files = {file.name: file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file()}
+    assert all(b"ZX90817" in files.pop(name) for name in ("seg.dcm", "sr.dcm"))
+    text = b"".join(files.values()) + "".join(capfd.readouterr()).encode()
+    assert not [word for word in (b"Zebedee", b"Quux", b"ZX90817", b"19370412", b"<script>") if word in text]
+    assert figures(read_json(tmp_path / "out" / "in" / "report.json")) == figures(analysed[1])
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+class TestCohort:
+    @pytest.fixture(autouse=True)
+    def cohort(self, scan, tmp_path):
+        self.input, self.out = tmp_path / "in", tmp_path / "out"
+        self.first, self.second = (write(self.input / name / "ct.nii", scan.hu, scan.affine) for name in "ab")
+
+    def run(self, **more):
+        run_job("inference", **{"input": self.input, "output_dir": self.out, **more})
+
+    def stamps(self):
+        return [(self.out / name / "report.json").stat().st_mtime_ns for name in ("a_ct", "b_ct")]
+
+    def test_a_bad_case_gets_its_row_loses_its_old_report_and_stops_no_other(self):
+        self.run()
+        self.first.write_bytes(self.first.read_bytes()[:9000])
+        with refused("no report for 1 of 2"):
+            self.run()
+        bad, good = read_rows(self.out / "summary.csv")
+        assert (bad["status"], bad["grade"], good["status"], good["grade"]) == ("failed", "", "ok", "moderate")
+        assert "cut short" in bad["error"]
+        assert not (self.out / "a_ct").exists()
+
+    def test_only_what_changed_is_redone(self):
+        self.run()
+        first = self.stamps()
+        os.utime(self.second, (1, 1))
+        self.run()
+        second = self.stamps()
+        assert (second[0] == first[0], second[1] == first[1]) == (True, False)
+        (self.out / "a_ct" / "report.html").unlink()
+        self.run()
+        assert (self.out / "a_ct" / "report.html").exists()
+        self.run(min_lesion_ml=30)
+        assert [row["lesions"] for row in read_rows(self.out / "summary.csv")] == ["1", "1"]
+
+    def test_a_full_disk_leaves_no_result(self, monkeypatch):
+        def full(*_):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+        monkeypatch.setattr(folders, "write_json", full)
+        with refused("no report for 2 of 2"):
+            self.run()
+        assert sorted(file.name for file in self.out.iterdir()) == ["index.html", "summary.csv"]
+        assert "No space left" in read_rows(self.out / "summary.csv")[0]["error"]
+
+    def test_what_a_kill_leaves_is_redone(self):
+        self.run()
+        (self.out / "a_ct" / ".draft").mkdir()
+        (self.out / "a_ct" / "report.json").rename(self.out / "a_ct" / ".draft" / "report.json")
+        self.run()
+        assert read_json(self.out / "a_ct" / "report.json")["grade"] == "moderate"
+
+    def test_a_corrected_mask_and_the_users_notes_survive_a_redo(self, scan):
+        self.run(input=self.first)
+        corrected = write(self.out / "ct" / "mask.nii.gz", np.ones_like(scan.hu, np.uint8), scan.affine).read_bytes()
+        (self.out / "ct" / "notes.txt").write_text("seen")
+        self.run(input=self.first, mirror=True)
+        assert [file.read_bytes() for file in (self.out / "ct").glob("mask.edited-*")] == [corrected]
+        assert (self.out / "ct" / "notes.txt").read_text() == "seen"
+
+    def test_no_case_takes_the_folder_of_another_command_or_of_the_user(self):
+        (self.out / "ct").mkdir(parents=True)
+        shutil.copy(self.first, self.out / "ct" / "mask.nii.gz")
+        for path in (self.first, self.second, self.first):
+            self.run(input=path)
+        inputs = sorted(read_json(file)["run"]["input"] for file in self.out.glob("*/report.json"))
+        assert inputs == [str(self.first), str(self.second)]
+        assert [file.name for file in (self.out / "ct").iterdir()] == ["mask.nii.gz"]
+
+    def test_a_file_name_stays_text_in_the_table(self, monkeypatch):
+        monkeypatch.chdir(self.input)
+        self.run(input=self.first.rename("=1+1.nii"))
+        assert read_rows(self.out / "summary.csv")[0]["input"] == "'=1+1.nii"

@@ -1,0 +1,52 @@
+import shutil
+
+import nibabel
+import pytest
+from PIL import Image
+
+from custom.command.configs import job_part, run_job
+from custom.networks.weights import read_weights
+from custom.scans.read import read_scan
+from tests.jobs import QUICK_PRETRAIN, SMALL, load, read_rows, write, write_list
+from tests.scans.forms import write_dicom
+
+
+def test_a_bare_folder_is_enough_and_an_unreadable_scan_is_named(datalist, tmp_path, capsys):
+    scans = shutil.copytree(datalist.parent / "scans", tmp_path / "scans")
+    (scans / "broken.nii.gz").write_bytes(b"nothing")
+    write_dicom(scans / "dicom", read_scan(scans / "p0.nii.gz"))
+    settings = {**QUICK_PRETRAIN, "epoch_length": 25, "learning_rate": 3e-3}
+    run_job("pretrain", SMALL, input=scans, output_dir=tmp_path / "out", **settings)
+    printed = capsys.readouterr()
+    assert "skipped" in printed.err
+    assert "broken.nii.gz" in printed.err
+    assert "of 6 scans" in printed.out
+    first, last = read_rows(tmp_path / "out" / "history.csv")
+    assert all(float(last[name]) < float(first[name]) for name in ("instance", "rotation", "reconstruction"))
+    assert float(last["rotation_accuracy"]) > 0.5
+    assert float(last["feature_spread"]) > 0.1
+    assert Image.open(tmp_path / "out" / "views.png").size == (8 * 32, 3 * 32)
+
+
+def test_held_out_patients_are_left_out_by_path_name_voxels_and_dicom_identity(datalist, tmp_path):
+    source, scans = datalist.parent / "scans", tmp_path / "scans"
+    affine = nibabel.load(source / "p0.nii.gz").affine
+    for name in ("p0", "p3"):
+        write(scans / f"{name}.nii", load(source / f"{name}.nii.gz"), affine)
+    shutil.copy(source / "p4.nii.gz", scans / "copy.nii.gz")
+    write(scans / "P3" / "later.nii", load(source / "p3.nii.gz") + 1, affine)
+    write(scans / "p33.nii", load(source / "p3.nii.gz") + 2, affine)
+    tested = write_dicom(tmp_path / "tested", read_scan(source / "p1.nii.gz"), PatientID="7")
+    write_dicom(scans / "follow_up", read_scan(source / "p2.nii.gz"), PatientID="7")
+    held = [(scans / "p3.nii", "p3"), (source / "p4.nii.gz", "p4"), (tested, "x")]
+    splits = {"validation": [], "test": [{"image": image, "patient": patient} for image, patient in held]}
+    settings = {"datalist": write_list(tmp_path / "list.json", splits), "output_dir": tmp_path, "pixel_mm": 5}
+    dataset = job_part("pretrain", "train#dataset", input=scans, **settings)
+    assert [stack.entry["patient"] for stack in dataset.stacks] == ["p0", "p33"]
+
+
+@pytest.mark.parametrize("baseline", ["rotation", "memory_bank", "moco", "simclr", "masked", "plain_pretrain"])
+def test_each_baseline_runs(datalist, pretrained, tmp_path, baseline):
+    run_job("pretrain", [*SMALL, f"baselines/{baseline}"], datalist=datalist, output_dir=tmp_path, **QUICK_PRETRAIN)
+    assert read_weights(tmp_path / "model.pt").state.keys() == read_weights(pretrained).state.keys()
+    assert float(read_rows(tmp_path / "history.csv")[-1]["loss"]) > 0

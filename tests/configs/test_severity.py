@@ -1,0 +1,98 @@
+import pytest
+import torch
+
+from custom.api import analyse
+from custom.command.configs import run_job
+from custom.severity.bank import read_bank
+from tests.jobs import QUICK_PRETRAIN, ROOT, SHIPPED, SMALL, bundle_run, read_json, read_rows, refused, write_list
+
+
+@pytest.fixture(scope="module")
+def study(datalist, pretrained, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("severity")
+    done = bundle_run("severity", datalist=datalist, pretrained=pretrained, output_dir=folder)
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+def test_rule_derived_grades_are_scored_beside_the_baselines(study):
+    metrics = read_json(study / "metrics.json")
+    assert metrics["grades"] == "rule-derived"
+    scores = metrics["all_grades"]
+    assert {"knn_rotation", "knn_instance", "knn_both", "random_encoder"} <= scores.keys()
+    assert min(scores["knn"]["accuracy"], scores["masks"]["accuracy"]) > scores["majority"]["accuracy"]
+    assert sum(map(sum, scores["knn"]["confusion"])) == metrics["slices"]["test"]
+    assert metrics["with_opacity"]["knn"]["confusion"][0] == [0] * 4
+    assert len(read_bank(study / "bank.pt").grades) == metrics["slices"]["training"]
+    assert all((study / name).read_bytes().startswith(b"\x89PNG") for name in ("confusion.png", "tsne.png"))
+
+
+def test_a_table_gives_the_grades(datalist, pretrained, tmp_path):
+    rows = "".join(f"p{n},{k},{percent}\n" for n in range(5) for k, percent in ((8, 0), (17, 60), (28, 10)))
+    (tmp_path / "grades.csv").write_text(f"case,slice,percent\n{rows}")
+    settings = {"grades": tmp_path / "grades.csv", "plot": False, "compare_masks": False}
+    run_job("severity", datalist=datalist, pretrained=pretrained, output_dir=tmp_path, **settings)
+    confusion = read_json(tmp_path / "metrics.json")["all_grades"]["knn"]["confusion"]
+    assert confusion == [[1, 0, 0, 0], [0, 1, 0, 0], [0] * 4, [0, 0, 0, 1]]
+
+
+def test_the_bank_grades_a_new_scan(study, datalist, pretrained, tmp_path):
+    scan = datalist.parent / "scans" / "p4.nii.gz"
+    run_job("inference", input=scan, bank=study / "bank.pt", pretrained=pretrained, output_dir=tmp_path)
+    knn = read_json(tmp_path / "p4" / "report.json")["knn"]
+    grades = {each["position_mm"]: each["grade"] for each in knn["slices"]}
+    assert (grades[0], grades[88], knn["grade"]) == ("moderate", "none", "moderate")
+    assert read_rows(tmp_path / "summary.csv")[0]["knn_grade"] == "moderate"
+
+
+def test_a_bank_of_another_encoder_is_refused(study, datalist, tmp_path):
+    scan = datalist.parent / "scans" / "p4.nii.gz"
+    run_job("pretrain", SMALL, datalist=datalist, output_dir=tmp_path, seed=1, **QUICK_PRETRAIN)
+    with refused("made with another encoder"):
+        analyse(scan, bank=study / "bank.pt", pretrained=tmp_path / "model.pt")
+    torch.save({**torch.load(study / "bank.pt"), "encoder": torch.load(tmp_path / "model.pt")}, tmp_path / "bank.pt")
+    with refused("made with another encoder"):
+        analyse(scan, bank=tmp_path / "bank.pt")
+    with refused("not a bank.pt"):
+        analyse(scan, bank=SHIPPED)
+
+
+@pytest.mark.parametrize("baseline", ["vgg19", "resnet50", "densenet121"])
+def test_each_supervised_baseline_runs(study, datalist, tmp_path, baseline):
+    settings = {**QUICK_PRETRAIN, "max_epochs": 1, "epoch_length": 1}
+    run_job("classify", [f"baselines/{baseline}"], datalist=datalist, output_dir=tmp_path, **settings)
+    ours, knns = (read_json(folder / "metrics.json")["all_grades"] for folder in (tmp_path, study))
+    assert ours["majority"] == knns["majority"]
+    assert sum(map(sum, ours["classifier"]["confusion"])) == sum(map(sum, knns["knn"]["confusion"]))
+
+
+def test_a_grid_shares_its_runs_and_resumes(datalist, tmp_path, capsys):
+    rows = {"scratch": [{"job": "train"}], "tuned": [{"job": "pretrain"}, {"job": "train"}]}
+    vary = {name: {"train": {"label_fraction": share}} for name, share in (("few", 0.3), ("all", 1.0))}
+    grid = {"title": "T", "repeats": 2, "measures": {"Lung": "lung_dice"}, "rows": rows, "vary": vary}
+    grid = write_list(tmp_path / "mine.json", {**grid, "then": [{"job": "evaluate", "distances": False}]})
+    quick = {"overlays": SMALL, "pixel_mm": 5.0, "max_epochs": 1, "epoch_length": 2, "batch_size": 4}
+    scale = write_list(
+        tmp_path / "scale.json", {"train": {**quick, "patch_size": 32}, "pretrain": {**quick, "view_size": 32}}
+    )
+    for started in (2 + 8 + 8, 0):
+        run_job("experiment", grid=str(grid), datalist=datalist, scale=str(scale), output_dir=tmp_path)
+        assert capsys.readouterr().out.count('"job"') == started
+    runs = read_rows(tmp_path / "mine.csv")
+    assert [run["row"] for run in runs[:4]] == ["few scratch", "few tuned", "all scratch", "all tuned"]
+    assert len({run["model"] for run in runs}) == 8
+    assert (tmp_path / "mine.md").read_text().count("±") == 4
+
+
+def test_stored_files_of_format_1_still_open(datalist):
+    stored = ROOT / "tests" / "stored"
+    report = analyse(
+        datalist.parent / "scans" / "p4.nii.gz", checkpoint=stored / "model-1.pt", bank=stored / "bank-1.pt"
+    )[1]
+    old = read_json(stored / "report-1.json")
+    assert report["lung_ml"] == pytest.approx(old["lung_ml"], rel=0.03)
+    assert (report["knn"]["grade"], report["run"]["weights_sha256"]) == (
+        old["knn"]["grade"],
+        old["run"]["weights_sha256"],
+    )
+    assert old.keys() <= report.keys()

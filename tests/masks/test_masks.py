@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import torch
+
+from custom.masks.clean import KeepConfidentOpacityd, KeepLungsd
+from custom.masks.restore import ToInputGridd
+from custom.scans.scan import OPACITY, Scan
+from custom.slices.axial import AxialSlicesd, CropToBodyd, Grid
+from custom.slices.resample import resample
+from tests.jobs import dice
+from tests.scans.forms import turned
+
+GRID = Grid((20, 60, 60), (5, 2, 2), slice(None), slice(None))
+
+
+def test_only_lungs_inside_the_body_are_kept_and_they_hold_their_opacity():
+    pred, tissue = torch.full((2, 20, 60, 60), -5.0), torch.zeros(20, 15, 15, dtype=torch.bool)
+    tissue[:, :11] = True
+    pred[0, :, 10:30, 5:25] = pred[0, :, 10:30, 35:45] = 5
+    pred[1, :, 30:34, 5:25] = 5  # consolidation that the lung output missed
+    expected = (pred > 0).any(0)
+    pred[:, :, 50:58] = 5  # the couch
+    pred[0, :4, 2:6, 28:32] = 5  # gas
+    pred[1, :, 36:42, 30:50] = 5  # tissue taken for opacity, apart from any lung
+    kept = KeepLungsd()({"pred": pred, "tissue": tissue})["pred"] > 0
+    assert torch.equal(kept[0], expected)
+    assert kept[1].sum() == 20 * 4 * 20
+
+
+def test_faint_opacity_stays_only_around_a_confident_core():
+    pred = torch.full((2, 20, 60, 60), -5.0)
+    pred[1, :5, :10, :10] = pred[1, :5, 30:40, :10] = 1
+    pred[1, 2, 2:5, 2:5] = pred[1, 2, 32, 2] = 4
+    kept = KeepConfidentOpacityd(confidence=0.9, core_ml=0.1)({"pred": pred, "grid": GRID})["pred"][1] > 0
+    assert kept[:5, :10, :10].all()
+    assert kept.sum() == 500
+
+
+@pytest.mark.parametrize(("order", "flips"), [((0, 1, 2), (1, 1, 1)), ((1, 2, 0), (-1, 1, -1))])
+def test_a_mask_survives_the_way_to_the_network_and_back(phantom, order, flips):
+    scan, truth = turned(phantom[0], order, flips), turned(Scan(phantom[1], phantom[0].affine), order, flips).hu
+    data = CropToBodyd()(AxialSlicesd(2.0, 5.0)({"scan": scan}))
+    grid, axial = data["grid"], phantom[1].T
+    shares = torch.stack([resample(part, grid.shape) for part in (axial > 0, axial == OPACITY)])
+    mask = ToInputGridd()({**data, "pred": shares[..., grid.rows, grid.columns] - 0.5})["mask"]
+    assert data["image"].shape[2] < grid.shape[1]
+    assert dice(mask > 0, truth > 0) > 0.99
+    assert dice(mask == OPACITY, truth == OPACITY) > 0.96
+
+
+def test_resampling_equals_torch_with_antialiasing():
+    volume = np.random.default_rng(0).normal(size=(19, 50, 20)).astype(np.float32)
+    expected = torch.nn.functional.interpolate(
+        torch.from_numpy(volume)[None], (17, 33), mode="bilinear", antialias=True
+    )
+    torch.testing.assert_close(resample(volume, (19, 17, 33)), expected[0], atol=1e-4, rtol=0)

@@ -1,0 +1,69 @@
+import json
+import os
+
+import pytest
+import torch
+
+from custom.command.configs import job_config
+from custom.networks.design import build_unet
+from custom.networks.weights import read_weights, start_from
+from tests.jobs import SHIPPED, refused
+
+
+def design(overlay):
+    config = job_config("train", [f"networks/{overlay}"])
+    return {**config["default_design"], "architecture": config["architecture"]}
+
+
+def test_the_papers_widths_have_its_number_of_parameters():
+    assert sum(p.numel() for p in build_unet(design("paper")).parameters()) == pytest.approx(5.4e6, rel=0.4)
+
+
+def test_fine_tuning_takes_encoder_and_decoder_but_not_the_output(pretrained):
+    weights = read_weights(pretrained)
+    fresh = build_unet(weights.design)
+    output = fresh.output_block.conv.conv.weight.detach().clone()
+    state = start_from(fresh, weights).state_dict()
+    assert torch.equal(state["output_block.conv.conv.weight"], output)
+    assert all(torch.equal(v, weights.state[f"unet.{k}"]) for k, v in state.items() if not k.startswith("output"))
+
+
+def test_weights_that_do_not_fit_say_what_does_not(pretrained):
+    with refused("does not fit the network in .* tensors; first, it lacks conv_0"):
+        start_from(build_unet(design("paper")), read_weights(pretrained))
+    weights = read_weights(pretrained)
+    with refused(r"is \(8, 3, 3, 3\) in the file and \(8, 1, 3, 3\) in the network"):
+        start_from(build_unet({**weights.design, "neighbours": 0}), weights)
+    with refused("not fine-tuned"):
+        weights.segmenter()
+
+
+class Payload:
+    def __reduce__(self):
+        return os.getcwd, ()
+
+
+def later_release(state):
+    text = json.dumps({"format_version": 2}).encode()
+    return {**state, "design": torch.tensor(list(text), dtype=torch.uint8)}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (lambda state: {"weight": torch.zeros(1)}, "does not say which network"),
+        (lambda state: {**state, "code": Payload()}, "is not a model.pt"),
+        (lambda state: {**state, "bias": torch.tensor(torch.nan)}, "bias is not finite"),
+        (later_release, "later release"),
+    ],
+)
+def test_other_files_are_refused(tmp_path, content, cause):
+    torch.save(content(torch.load(SHIPPED, weights_only=True)), tmp_path / "model.pt")
+    with refused(cause):
+        read_weights(tmp_path / "model.pt")
+
+
+def test_a_file_cut_short_is_refused(tmp_path):
+    (tmp_path / "model.pt").write_bytes(SHIPPED.read_bytes()[:100_000])
+    with refused("cut short"):
+        read_weights(tmp_path / "model.pt")

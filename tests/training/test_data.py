@@ -1,0 +1,85 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from custom.command.configs import job_part
+from custom.scans.scan import Scan
+from custom.slices import load
+from custom.training.augment import AugmentOnDevice, RandCouch, RandWarp
+from custom.training.cache import cache_scans
+from custom.training.datasets import PatchDataset
+from custom.training.loss import PartialDiceBCELoss
+from custom.training.metrics import hd95_mm, overlap, score_case
+from tests.jobs import dice, write
+
+
+def preprocessing(datalist, **settings):
+    return job_part("train", "preprocessing", datalist=datalist, **settings)
+
+
+def test_a_scan_is_decoded_once_until_its_files_or_the_settings_change(datalist, tmp_path, monkeypatch):
+    entry = {
+        key: shutil.copy(datalist.parent / folder / "p0.nii.gz", tmp_path / f"{key}.nii.gz")
+        for key, folder in (("image", "scans"), ("label", "labels"))
+    }
+    reads, read_scan = [], load.read_scan
+    monkeypatch.setattr(load, "read_scan", lambda *args, **options: reads.append(1) or read_scan(*args, **options))
+
+    def count(**settings):
+        cache_scans([entry], preprocessing(datalist, **settings), tmp_path / "cache")
+        return len(reads)
+
+    assert [count(), count(), count(window_hu=[-800, 100]), count(pixel_mm=3), count()] == [1, 1, 2, 3, 3]
+    for expected, path in enumerate(entry.values(), 4):
+        os.utime(path, (1, 1))
+        assert count() == expected
+
+
+def test_patches_keep_image_and_label_together_through_reslicing_and_warping(phantom, datalist, tmp_path):
+    scan, mask = phantom
+    hu = np.where(mask == 2, -400, np.where(mask == 1, -900, np.where(scan.hu > -500, 100, -1000))).astype(np.int16)
+    entry = {"image": write(tmp_path / "i.nii", hu, scan.affine), "label": write(tmp_path / "l.nii", mask, scan.affine)}
+    dataset = PatchDataset([entry], preprocessing(datalist), tmp_path, patch_size=96)
+    torch.manual_seed(0)
+    batch = torch.utils.data.default_collate([dataset[k] for k in range(27, 33)] * 2)
+    image, label = AugmentOnDevice([RandWarp(96)])(batch)
+    assert image.shape == (12, 3, 96, 96)
+    assert dice(((image[:, 1] - 0.51).abs() < 0.03).numpy(), (label[:, 1] > 0.95).numpy()) > 0.85
+    assert dataset.weights.sum() == pytest.approx(1)
+    assert dataset.weights[30] == pytest.approx(3 * dataset.weights[0])
+
+
+def test_the_couch_is_pasted_only_where_there_is_known_to_be_no_lung():
+    label = torch.zeros(30, 2, 32, 32)
+    label[10:20, 0], label[20:, 0] = 1, -1
+    pasted = RandCouch(prob=1)({"image": torch.zeros(30, 1, 32, 32), "label": label})["image"].flatten(1).any(1)
+    assert pasted[:10].any()
+    assert not pasted[10:].any()
+
+
+def test_the_loss_pulls_only_on_what_is_known_or_implied():
+    # Pixels: opacity-only with and without opacity, then lung-only inside and outside the lung.
+    label = torch.tensor([[-1.0, -1, 1, 0], [1, 0, -1, -1]]).view(1, 2, 1, 4)
+    logits = torch.zeros(1, 2, 1, 4, requires_grad=True)
+    PartialDiceBCELoss()(logits, label).backward()
+    assert (-logits.grad.sign()).view(2, 4).tolist() == [[1, 0, 1, -1], [1, -1, 0, -1]]
+
+
+def test_scores_of_shapes_of_known_size():
+    truth, found = np.zeros((2, 10, 20, 20), bool)
+    truth[2:6, 5:15, 5:15] = found[2:8, 5:15, 5:15] = True
+    assert overlap(found, truth) == {"dice": 0.8, "precision": pytest.approx(2 / 3), "recall": 1, "slice_dice": 1}
+    assert hd95_mm(found, truth, np.diag([3, 1, 1, 1])) == pytest.approx(6)
+    assert overlap(found, ~found & found) == {"dice": 0, "precision": 0, "recall": None, "slice_dice": None}
+
+
+def test_a_missing_mask_is_left_out_of_the_scores():
+    mask = np.ones((10, 10, 10), np.uint8)
+    mask[..., :2] = 2
+    case = {"mask": mask, "scan": Scan(mask, np.diag([-1, -1, 1, 1])), "input": "a", "patient": "a"}
+    scores = score_case({**case, "masks": {"opacity": np.indices(mask.shape)[0] < 3}}, distances=False)
+    assert "lung_dice" not in scores
+    assert (scores["opacity_dice"], scores["percent_error"]) == (0.8, 10)
