@@ -35,11 +35,13 @@ def command(job: str) -> Callable[..., None]:
             raise InputError(f"'{stray[0]}' follows no setting. Write --name VALUE, and quote a path with spaces.")
         gc.disable()  # looking for garbage takes a fifth of the time of importing torch and MONAI
         from custom.command.configs import run_job
+        from custom.command.process import leave
 
         gc.freeze()
         gc.enable()
         logging.getLogger("ignite").setLevel(logging.CRITICAL)
         run_job(job, overlay.split(",") if isinstance(overlay, str) else overlay, **settings)
+        leave()
 
     return run
 

@@ -41,5 +41,6 @@ def job_part(job: str, part: str, **settings: Any) -> Any:
 
 def run_job(job: str, overlays: Sequence[str | Path] = (), **settings: Any) -> None:
     parser = ConfigParser(job_config(job, overlays, **settings))
-    for stage in ("initialize", "run"):
-        parser.get_parsed_content(stage)
+    for stage in ("initialize", "run", "finalize"):
+        if stage in parser:
+            parser.get_parsed_content(stage)

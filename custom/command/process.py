@@ -1,5 +1,6 @@
 """Set up the process that runs a job."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -15,10 +16,24 @@ from custom.errors import print_briefly
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
+def started_by_monai() -> bool:
+    """Whether this is `python -m monai.bundle`, and no other program that runs a config."""
+    return getattr(sys.modules["__main__"].__spec__, "name", "") == "monai.bundle.__main__"
+
+
+def leave() -> None:
+    """End a command that has succeeded, without the quarter of a second that Python takes to dismantle torch."""
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
+
+
 def begin() -> None:
     """The first step of every job's `initialize`."""
     sys.excepthook = print_briefly
-    check_command_line()
+    if started_by_monai():
+        check_command_line()
     warnings.filterwarnings("ignore", category=FutureWarning, module="monai")
     # The libraries' objects live to the end, and searching them for garbage costs half a second, most of it at exit.
     gc.freeze()

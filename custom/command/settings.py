@@ -75,9 +75,7 @@ def check_value(name: str, value: Any, like: Any) -> None:
 
 
 def check_command_line() -> None:
-    """Check the flags of `python -m monai.bundle run`. Other callers check their own."""
-    if getattr(sys.modules["__main__"].__spec__, "name", "") != "monai.bundle.__main__":
-        return
+    """Check the flags of `python -m monai.bundle run`."""
     flags = {name: DefaultParseValue(text or "True") for name, text in typed_flags()}
     flags = {name: True if str(value).startswith("--") else value for name, value in flags.items()}
     if "config_file" in flags:

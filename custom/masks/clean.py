@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from monai.transforms import Transform
 from scipy import ndimage
+from torch.nn import functional
 
+from custom.masks.patches import patches
 from custom.slices.body import enclosed
 
 NO = -10.0
@@ -29,16 +31,15 @@ class KeepLungsd(Transform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         logits = np.array(data["pred"], np.float32)
         aerated = logits[0] > 0
-        np.maximum(logits[0], logits[1], out=logits[0])
-        parts, count = ndimage.label(logits[0] > 0)
-        where = np.nonzero(parts)
-        owners = parts[where]
-        body = enclosed(data["tissue"]).numpy()
-        blocks = tuple(i * coarse // fine for i, coarse, fine in zip(where, body.shape, parts.shape, strict=True))
-        sizes, in_body, in_lung = (np.bincount(owners, w, count + 1) for w in (None, body[blocks], aerated[where]))
-        sizes[(in_body < sizes / 2) | (in_lung < sizes / 2)] = 0
-        dropped = (sizes < max(self.min_share * sizes.max(), 1))[owners]
-        logits[(slice(None), *(i[dropped] for i in where))] = NO
+        found = np.maximum(logits[0], logits[1], out=logits[0]) > 0
+        parts, count = ndimage.label(found)
+        owners = parts[found]
+        body = functional.interpolate(enclosed(data["tissue"]).byte()[None], found.shape[1:])[0].bool().numpy()
+        sizes = np.bincount(owners, minlength=count + 1)
+        for doubtful in (~body, ~aerated):
+            sizes[np.bincount(parts[found & doubtful], minlength=count + 1) > sizes / 2] = 0
+        found[found] = (sizes < max(self.min_share * sizes.max(), 1))[owners]
+        np.copyto(logits, NO, where=found)
         return {**data, "pred": torch.from_numpy(logits)}
 
 
@@ -53,9 +54,8 @@ class KeepConfidentOpacityd(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         logits = np.array(data["pred"], np.float32)
-        found = logits[1] > 0
-        patches, count = ndimage.label(found, np.ones((3, 3, 3)))
-        owners, values = patches[found], logits[1][found]
-        core_ml = np.bincount(owners, values >= self.core_logit, count + 1) * np.prod(data["grid"].spacing_mm) / 1000
-        logits[1][found] = np.where(core_ml[owners] >= self.core_ml, values, NO)
+        voxel_ml = np.prod(data["grid"].spacing_mm) / 1000
+        for voxels in patches(logits[1] > 0):
+            if np.count_nonzero(logits[1][voxels] >= self.core_logit) * voxel_ml < self.core_ml:
+                logits[1][voxels] = NO
         return {**data, "pred": torch.from_numpy(logits)}

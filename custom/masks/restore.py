@@ -20,7 +20,7 @@ class ToInputGridd(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         scan, grid = data["scan"], data["grid"]
-        mask = np.zeros_like(scan.hu, np.uint8)
+        mask = np.zeros(scan.hu.shape, np.uint8, order="F" if scan.hu.flags.f_contiguous else "C")
         axial, _ = axial_view(mask, scan.affine)
         cuts = slice(None), grid.rows, grid.columns
         stretch = [linear_weights(a, b)[:, cut] for a, b, cut in zip(grid.shape, axial.shape, cuts, strict=True)]

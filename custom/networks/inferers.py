@@ -49,7 +49,7 @@ class VolumeInferer(PrecisionInferer):
         mirror: average with the mirrored slice, which takes twice the time.
     """
 
-    def __init__(self, precision: str = "auto", batch_size: int = 4, mirror: bool = False) -> None:
+    def __init__(self, precision: str = "auto", batch_size: int = 8, mirror: bool = False) -> None:
         super().__init__(precision)
         self.batch_size, self.mirror = batch_size, mirror
 
@@ -58,7 +58,7 @@ class VolumeInferer(PrecisionInferer):
         rows, columns = -height % STRIDE, -width % STRIDE
         top, left = rows // 2, columns // 2
         outputs = []
-        for batch in torch.as_tensor(inputs[0]).as_subclass(Tensor).transpose(0, 1).split(self.batch_size):
+        for batch in inputs[0].transpose(0, 1).split(self.batch_size):
             padded = functional.pad(batch.float(), (left, columns - left, top, rows - top))
             logits = super().__call__(padded, network).float()
             if self.mirror:

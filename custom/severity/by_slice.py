@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from monai.transforms import Transform
 
+from custom.masks.patches import patches
 from custom.scans.geometry import axial_order, axial_view
 from custom.scans.scan import OPACITY
-from custom.severity.lesions import diameter_mm, patches
+from custom.severity.lesions import diameter_mm
 from custom.severity.rule import GRADES, band, grade_by_rule
 
 MIN_LESION_MM2 = 25

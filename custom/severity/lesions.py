@@ -1,27 +1,14 @@
 """Find the lesions in a mask, and measure each."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from nibabel.affines import apply_affine
-from scipy import ndimage
 from scipy.spatial import ConvexHull, distance
 
+from custom.masks.patches import Voxels, patches
 from custom.scans.geometry import voxel_ml
 from custom.scans.scan import LUNG, OPACITY
-
-Voxels = tuple[np.ndarray, ...]
-
-
-def patches(found: np.ndarray) -> Iterator[Voxels]:
-    """The indices of each connected patch. Voxels that touch at a corner are connected."""
-    if found.any():
-        box = ndimage.find_objects(found.view(np.uint8))[0]
-        labels, _ = ndimage.label(found[box], np.ones((3,) * found.ndim))
-        for number, edges in enumerate(ndimage.find_objects(labels), 1):
-            inside = np.nonzero(labels[edges] == number)
-            yield tuple(i.astype(np.int16) + a.start + b.start for i, a, b in zip(inside, box, edges, strict=True))
 
 
 def diameter_mm(voxels: Voxels, affine: np.ndarray) -> float:

@@ -82,10 +82,10 @@ class StackNeighboursd(Transform):
         self.count = count
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        slices = data["image"][0]
+        slices = np.asarray(data["image"])[0]
         offsets = np.arange(-self.count, self.count + 1) * (data["grid"].spacing_mm[0] < RELATED_MM)
         index = (np.arange(len(slices)) + offsets[:, None]).clip(0, len(slices) - 1)
-        return {**data, "image": slices[torch.from_numpy(index)]} if self.count else dict(data)
+        return {**data, "image": torch.from_numpy(slices[index])}
 
 
 def slice_of(data: Mapping[str, Any]) -> np.ndarray:

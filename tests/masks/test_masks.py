@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from custom.masks.clean import KeepConfidentOpacityd, KeepLungsd
+from custom.masks.patches import patches
 from custom.masks.restore import ToInputGridd
 from custom.scans.scan import OPACITY, Scan
 from custom.slices.axial import AxialSlicesd, CropToBodyd, Grid
@@ -54,3 +56,11 @@ def test_resampling_equals_torch_with_antialiasing():
         torch.from_numpy(volume)[None], (17, 33), mode="bilinear", antialias=True
     )
     torch.testing.assert_close(resample(volume, (19, 17, 33)), expected[0], atol=1e-4, rtol=0)
+
+
+def test_patches_equal_scipys_labels():
+    found = np.random.default_rng(0).random((12, 14, 16)) < 0.04
+    found[5], found[..., 9] = False, False
+    labels, count = ndimage.label(found, np.ones((3, 3, 3)))
+    expected = [np.array(np.nonzero(labels == number)).tolist() for number in range(1, count + 1)]
+    assert sorted(np.array(voxels).tolist() for voxels in patches(found)) == sorted(expected)

@@ -1,0 +1,30 @@
+"""The connected patches of a sparse mask."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage
+
+Voxels = tuple[np.ndarray, ...]
+TOUCHING = np.ones((3, 3, 3))
+
+
+def patches(found: np.ndarray) -> Iterator[Voxels]:
+    """The indices of each patch, sorted as `np.nonzero` sorts them. Voxels that touch at a corner are connected."""
+    for corner, part in islands(found):
+        labels, _ = ndimage.label(part, TOUCHING)
+        for number, box in enumerate(ndimage.find_objects(labels), 1):
+            inside = np.nonzero(labels[box] == number)
+            yield tuple((i + a + b.start).astype(np.int16) for i, a, b in zip(inside, corner, box, strict=True))
+
+
+def islands(found: np.ndarray) -> Iterator[tuple[list[int], np.ndarray]]:
+    """The corner and the contents of each box that empty planes set apart. Labelling these skips most of a scan."""
+    boxes = [([0, 0, 0], found)]
+    for axis, others in ((0, (1, 2)), (2, (0, 1)), (0, (1, 2)), (1, (0, 2))):
+        boxes = [
+            ([start + run.start * (k == axis) for k, start in enumerate(corner)], part[(slice(None),) * axis + (run,)])
+            for corner, part in boxes
+            for (run,) in ndimage.find_objects(ndimage.label(part.any(others))[0])
+        ]
+    yield from boxes
