@@ -17,10 +17,24 @@ def input_error_in(error: BaseException | None) -> InputError | None:
     return error
 
 
+def first_cause(error: BaseException) -> BaseException:
+    return first_cause(error.__cause__) if error.__cause__ else error
+
+
+def disk_problem(error: BaseException) -> str | None:
+    """What the system said, if a full disk, a lack of permission or the like is behind `error`."""
+    cause = first_cause(error)
+    if isinstance(cause, OSError) and cause.strerror:
+        return f"{cause.strerror}: {cause.filename}" if cause.filename else cause.strerror
+    return None
+
+
 def print_briefly(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
     """A `sys.excepthook` that keeps the traceback for faults of the program."""
     if cause := input_error_in(error):
         print(f"error: {cause}", file=sys.stderr)
+    elif problem := disk_problem(error):
+        print(f"error: {problem}", file=sys.stderr)
     elif isinstance(error, KeyboardInterrupt):
         print("interrupted: the same command goes on from here", file=sys.stderr)
     else:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ignite.engine import Engine
 
-from custom.errors import input_error_in
+from custom.errors import disk_problem, first_cause, input_error_in
 from custom.report.folders import CaseFolders
 from custom.report.mask import save_mask
 from custom.scans.cases import Case, find_cases
@@ -32,13 +32,8 @@ def cases_or_phantom(input_path: Path | None, output_dir: Path) -> list[Case]:
 
 def reason(error: BaseException) -> str:
     """The user's fault in its own words; any other by its kind, as a library's message may quote a DICOM header."""
-    if cause := input_error_in(error):
-        return str(cause)
-    while error.__cause__:
-        error = error.__cause__
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}: {error.filename or 'while reading or writing'}."
-    return f"{type(error).__name__}, which is a fault of this program; --debug True shows where."
+    fault = f"{type(first_cause(error)).__name__}, which is a fault of this program; --debug True shows where."
+    return str(input_error_in(error) or disk_problem(error) or fault)
 
 
 class ReadAhead:

@@ -22,25 +22,29 @@ def read_datalist(path: Path) -> dict[str, list[Entry]]:
     splits = {name: [read_entry(path, name, *item) for item in enumerate(items, 1)] for name, items in parts(path)}
     if not any(splits.values()):
         raise InputError(f"{path} has no entries under 'training', 'validation' or 'test'.")
-    for key in ("patient", "image"):
-        seen: dict[str, str] = {}
-        for name, entries in splits.items():
-            for entry in entries:
-                if (first := seen.setdefault(str(entry[key]), name)) != name:
-                    raise InputError(f"{path}: the {key} {entry[key]} is in both '{first}' and '{name}'.")
-    owners: dict[Path, str] = {}
-    for entry in (entry for entries in splits.values() for entry in entries):
-        if owners.setdefault(entry["image"], entry["patient"]) != entry["patient"]:
-            raise InputError(f"{path}: the image {entry['image']} is listed under two patients.")
+    refuse_overlap(path, splits)
     if "validation" not in splits:
-        pool = splits.get("training", [])
-        order = patients_of(pool)
-        tested = 0 if splits.get("test") or len(order) < 3 else max(round(len(order) / 10), 1)
-        validated = 0 if len(order) < 2 else max(round((len(order) - tested) * 2 / 9), 1)
-        splits["test"] = splits.get("test") or entries_of(pool, order[:tested])
-        splits["validation"] = entries_of(pool, order[tested : tested + validated])
-        splits["training"] = entries_of(pool, order[tested + validated :])
+        pool, has_test = splits.get("training", []), bool(splits.get("test"))
+        splits = {"training": [], "validation": [], "test": splits.get("test", [])}
+        # Patients with and without masks are dealt apart, so that each split has some with.
+        with_masks = patients_of(labelled(pool))
+        for order in (with_masks, patients_of(entries_of(pool, set(patients_of(pool)) - set(with_masks)))):
+            tested = 0 if has_test or len(order) < 3 else max(round(len(order) / 10), 1)
+            held = tested + (0 if len(order) < 2 else max(round((len(order) - tested) * 2 / 9), 1))
+            for name, patients in zip(SPLITS, (order[held:], order[tested:held], order[:tested]), strict=True):
+                splits[name] += entries_of(pool, patients)
     return {name: splits.get(name, []) for name in SPLITS}
+
+
+def refuse_overlap(path: Path, splits: dict[str, list[Entry]]) -> None:
+    split_of_patient: dict[str, str] = {}
+    patient_of_image: dict[Path, str] = {}
+    for name, entries in splits.items():
+        for entry in entries:
+            if (first := split_of_patient.setdefault(entry["patient"], name)) != name:
+                raise InputError(f"{path}: the patient {entry['patient']} is in both '{first}' and '{name}'.")
+            if patient_of_image.setdefault(entry["image"], entry["patient"]) != entry["patient"]:
+                raise InputError(f"{path}: the image {entry['image']} is listed under two patients.")
 
 
 def parts(path: Path) -> Iterable[tuple[str, list[Any]]]:
@@ -117,5 +121,9 @@ def split_of(splits: dict[str, list[Entry]], name: str, also: Sequence[str] = ()
         raise InputError(f"there is no split '{name}'.{did_you_mean(str(name), (*SPLITS, 'all'))}")
     entries = labelled([entry for key in SPLITS if name in (key, "all") for entry in splits[key]], also)
     if not entries:
-        raise InputError(f"the datalist has no entry with a 'label', 'lung' or 'opacity' in the split '{name}'.")
+        raise InputError(f"the datalist has no entry with a 'label', 'lung' or 'opacity' in its {name} split.")
     return entries
+
+
+def held_out_split(splits: dict[str, list[Entry]]) -> str:
+    return "validation" if splits["validation"] and not splits["test"] else "test"

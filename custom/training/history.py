@@ -13,6 +13,16 @@ from custom.files import write_csv
 from custom.report.charts import draw_curves
 
 
+class Rows(list[dict[str, float]]):
+    """The figures of each epoch so far, as a state that a stopped run gets back."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": list(self)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self[:] = state["rows"]
+
+
 class History:
     """A bar with the time left, and after each epoch a line, a row of `history.csv` and, at the end, `curves.png`.
 
@@ -20,9 +30,8 @@ class History:
     `validator`, which runs here. Its `score` is passed on to the trainer, to choose the best epoch.
     """
 
-    def __init__(self, output_dir: Path, validator: Any = None, plot: bool = True) -> None:
-        self.output_dir, self.validator, self.plot = output_dir, validator, plot
-        self.rows: list[dict[str, float]] = []
+    def __init__(self, output_dir: Path, rows: Rows, validator: Any = None, plot: bool = True) -> None:
+        self.output_dir, self.rows, self.validator, self.plot = output_dir, rows, validator, plot
         self.bar: Any = None
         self.writes = distributed.get_rank() == 0
 
@@ -31,12 +40,6 @@ class History:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self.count)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self.end_epoch)
         engine.add_event_handler(Events.COMPLETED, self.finish)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.rows = state["rows"]
 
     def start_epoch(self, engine: Any) -> None:
         if self.bar is None:

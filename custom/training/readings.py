@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -43,20 +44,27 @@ def rows_of(path: Path) -> Iterator[tuple[str, str, str, str, str]]:
     raise InputError(f"{path} has no header with the columns case, slice, and percent or grade.")
 
 
+def number_in(text: str) -> float:
+    """NaN if there is none. A comma is a decimal one: no percentage or slice number needs it for thousands."""
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
 def read_readings(path: Path) -> dict[str, dict[int, Reading]]:
     """For each case, the reading of each slice."""
     cases: dict[str, dict[int, Reading]] = defaultdict(dict)
     for where, case, number, kind, text in rows_of(path):
-        if not case or not re.fullmatch(r"\d+([.,]0{1,2})?", number):
+        if not case or not (number_in(number) >= 0 and number_in(number).is_integer()):
             raise InputError(f"{where} needs a case and a whole slice number, but has '{case}' and '{number}'.")
         reading: Reading = text
         if kind == "percent":
-            found = re.fullmatch(r"\+?(\d+[.,]?\d*|[.,]\d+)\s*%?", text)
-            if not found or (reading := float(found[1].replace(",", "."))) > 100:
+            if not 0 <= (reading := number_in(text.removesuffix("%"))) <= 100:
                 raise InputError(f"{where}: the percent '{text}' is not a number from 0 to 100.")
         elif text not in GRADES:
             raise InputError(f"{where}: the grade '{text}' is none of {', '.join(GRADES)}.")
-        if cases[case].setdefault(int(re.split("[.,]", number)[0]), reading) != reading:
+        if cases[case].setdefault(int(number_in(number)), reading) != reading:
             raise InputError(f"{where} gives slice {number} of {case} a second, different reading.")
     percents = [value for slices in cases.values() for value in slices.values() if isinstance(value, float)]
     if percents and max(percents) <= 1 and any(0 < value < 1 for value in percents):

@@ -20,6 +20,7 @@ def covid_ct(*words, cwd):
     [
         ({"ouput_dir": "x"}, "error: 'ouput_dir' is not a setting of this job. Did you mean 'output_dir'?"),
         ({"input": "1_2"}, "error: 1_2 does not exist."),
+        ({"output_dir": "README.md/out"}, "error: Not a directory: README.md/out"),
     ],
 )
 def test_a_mistake_is_one_line_through_monai(settings, line):

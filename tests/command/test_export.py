@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import torch
 
+from custom import __version__
 from custom.command.configs import run_job
 from custom.networks.weights import read_weights
-from tests.jobs import SHIPPED, flags, python, read_json, refused
+from tests.jobs import SHIPPED, flags, python, read_json, refused, write_list
 
 SLICES = torch.rand(2, 3, 96, 160, generator=torch.Generator().manual_seed(0))
 
@@ -44,6 +45,16 @@ def test_the_zip_holds_the_folder_and_an_export_is_never_replaced(bundle):
 def test_monai_loads_the_trained_weights(bundle, logits):
     network = monai.bundle.load(bundle.name, bundle_dir=bundle.parent, workflow_type="inference", device="cpu")
     torch.testing.assert_close(network.eval()(SLICES), logits)
+
+
+def test_the_metadata_has_what_the_bundle_specification_requires(bundle, tmp_path):
+    """`verify_metadata` would download the whole schema, so it gets the required keys as a file."""
+    pytest.importorskip("jsonschema")
+    versions = ["version", "monai_version", "pytorch_version", "numpy_version", "required_packages_version"]
+    required = [*versions, "schema", "task", "description", "authors", "copyright", "network_data_format"]
+    schema = write_list(tmp_path / "schema.json", {"required": required})
+    monai.bundle.verify_metadata(str(bundle / "configs" / "metadata.json"), str(schema))
+    assert read_json(bundle / "configs" / "metadata.json")["version"] == __version__
 
 
 def test_monai_verifies_the_network(bundle):

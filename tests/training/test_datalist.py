@@ -24,6 +24,13 @@ def test_a_list_with_no_splits_is_split_by_patient_whatever_its_order(tmp_path, 
     assert patients(read_datalist(write_list(tmp_path / "b.json", entries[::-1]))) == split
 
 
+def test_few_labelled_patients_among_many_reach_every_split(tmp_path, entries):
+    for entry in entries[6:]:
+        del entry["opacity"]
+    splits = read_datalist(write_list(tmp_path / "a.json", entries))
+    assert [sum("opacity" in entry for entry in part) for part in splits.values()] == [2, 2, 2]
+
+
 def test_given_splits_stand(tmp_path, entries):
     path = write_list(tmp_path / "a.json", {"training": entries[:36], "test": entries[36:]})
     assert [len(part) for part in read_datalist(path).values()] == [28, 8, 4]
@@ -44,8 +51,7 @@ def test_letter_case_and_byte_order_marks_change_nothing(tmp_path, entries, enco
     ("content", "cause"),
     [
         (lambda e: {"training": e[:1], "test": e[1:2]}, "patient p0 is in both 'training' and 'test'"),
-        (lambda e: {"training": e[:1], "test": [{**e[0], "patient": "x"}]}, "image .* is in both"),
-        (lambda e: [e[0], {**e[0], "patient": "x"}], "image .* two patients"),
+        (lambda e: {"training": e[:1], "test": [{**e[0], "patient": "x"}]}, "image .* two patients"),
         (lambda e: {"training": e[:1], "validaton": e[2:3]}, "Did you mean 'validation'"),
         (lambda e: [{"image": "0.nii", "patient": 1, "lable": "0.nii"}], "Did you mean 'label'"),
         (lambda e: [{"image": "0.nii"}], "entry 1 of 'training' has no 'patient'"),

@@ -17,6 +17,7 @@ def table(tmp_path, text, encoding="utf-8"):
         "case,slice,percent\na,0,12.5\na,3,0\n",
         "\ufeffCase;SLICE;Percent\r\nA;0;12,5\r\n;;\r\n\r\nA;3;0\r\n",
         "Readings, spring\n\nnote\tpercent\tslice\tcase\nx\t12.5 %\t0\ta\n\t0\t3.0\ta",
+        "case,slice,percent\na,0e0,1.25e+01\na,3,0",
         'case, slice, percent,\n"a", 0, "12,5",\na,3,0,\na,3,0,\n',
     ],
 )
