@@ -16,7 +16,8 @@ from custom.errors import InputError, did_you_mean
 from custom.networks.inferers import STRIDE
 
 RUNNER_FLAGS = {"run_id", "init_id", "final_id", "meta_file", "config_file", "logging_file", "tracking", "args_file"}
-NUMBERS = {"learning_rate": 0.0, "pixel_mm": 0.0, "neighbours": 0, "min_lesion_ml": 0.0, "workers": 0}
+NUMBERS = dict.fromkeys(("learning_rate", "pixel_mm", "min_lesion_ml", "opacity_threshold", "scan_confidence"), 0.0)
+NUMBERS |= {"neighbours": 0, "workers": 0}
 """The kinds of the settings whose default in the config is not a plain number."""
 
 

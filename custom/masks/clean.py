@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from monai.transforms import Transform
 from scipy import ndimage
+from scipy.special import logit
 from torch.nn import functional
 
+from custom.errors import InputError
 from custom.masks.patches import patches
 from custom.slices.body import enclosed
 
@@ -44,18 +46,26 @@ class KeepLungsd(Transform):
 
 
 class KeepConfidentOpacityd(Transform):
-    """Drop each patch of opacity in `pred` unless `core_ml` of it has a probability of `confidence` or more.
+    """Keep as opacity each patch of `pred` over the probability `threshold`, if `core_ml` of it reaches `confidence`.
 
-    Blur at the diaphragm and the dependent lung give faint patches, and one is enough to turn "none" into "mild".
+    Blur at a fissure or the diaphragm gives faint patches in healthy lungs, and one is enough to turn "none" into
+    "mild". So a scan keeps none unless `core_ml` somewhere reaches `scan_confidence`; it then gets `doubtful_ml`.
     """
 
-    def __init__(self, confidence: float, core_ml: float) -> None:
-        self.core_logit, self.core_ml = np.log(confidence / (1 - confidence)), core_ml
+    def __init__(self, threshold: float, confidence: float, scan_confidence: float, core_ml: float) -> None:
+        if not (0 < threshold < 1 and 0 <= scan_confidence < 1):
+            raise InputError("--opacity_threshold and --scan_confidence are probabilities between 0 and 1.")
+        self.levels, self.core_ml = logit([threshold, confidence, scan_confidence]).tolist(), core_ml
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        logits = np.array(data["pred"], np.float32)
-        voxel_ml = np.prod(data["grid"].spacing_mm) / 1000
-        for voxels in patches(logits[1] > 0):
-            if np.count_nonzero(logits[1][voxels] >= self.core_logit) * voxel_ml < self.core_ml:
-                logits[1][voxels] = NO
-        return {**data, "pred": torch.from_numpy(logits)}
+        logits, voxel_ml = np.array(data["pred"], np.float32), np.prod(data["grid"].spacing_mm) / 1000
+        opacity, (edge, core, sure) = logits[1], self.levels
+        for voxels in patches(opacity > edge):
+            if np.count_nonzero(opacity[voxels] >= core) * voxel_ml < self.core_ml:
+                opacity[voxels] = NO
+        doubtful_ml = 0.0
+        if np.count_nonzero(opacity >= sure) * voxel_ml < self.core_ml:
+            doubtful_ml = np.count_nonzero(opacity > edge) * voxel_ml
+            opacity.fill(NO)
+        opacity -= edge
+        return {**data, "pred": torch.from_numpy(logits), "doubtful_ml": doubtful_ml}

@@ -28,6 +28,11 @@ class CheckLungsd(Transform):
         if result["lung_ml"] < MIN_LUNG_ML or not (clear_hu < AERATED_HU).sum() > len(clear_hu) / 4:
             raise InputError("no lungs were found. The scan must be a CT of the chest, in HU.")
         flags = list(scan.flags)
+        if doubtful_ml := data.get("doubtful_ml"):
+            flags.append(
+                f"{doubtful_ml:.1f} ml may be faint opacity, but is too uncertain to count. "
+                "Check the images, or see it with --scan_confidence 0."
+            )
         edges = {
             "bottom": (0, mask[0]),
             "top": (0, mask[-1]),

@@ -31,9 +31,12 @@ def test_only_lungs_inside_the_body_are_kept_and_they_hold_their_opacity():
 
 def test_faint_opacity_stays_only_around_a_confident_core():
     pred = torch.full((2, 20, 60, 60), -5.0)
-    pred[1, :5, :10, :10] = pred[1, :5, 30:40, :10] = 1
+    pred[1, :5, :10, :10] = pred[1, :5, 30:40, :10] = -0.8
     pred[1, 2, 2:5, 2:5] = pred[1, 2, 32, 2] = 4
-    kept = KeepConfidentOpacityd(confidence=0.9, core_ml=0.1)({"pred": pred, "grid": GRID})["pred"][1] > 0
+    sure, unsure = (KeepConfidentOpacityd(0.3, 0.9, level, 0.1)({"pred": pred, "grid": GRID}) for level in (0.98, 0.99))
+    assert (unsure["pred"] > 0).sum() == sure["doubtful_ml"] == 0
+    assert unsure["doubtful_ml"] == pytest.approx(10)
+    kept = sure["pred"][1] > 0
     assert kept[:5, :10, :10].all()
     assert kept.sum() == 500
 

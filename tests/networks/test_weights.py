@@ -16,7 +16,7 @@ def design(overlay):
 
 
 def test_the_papers_widths_have_its_number_of_parameters():
-    assert sum(p.numel() for p in build_unet(design("paper")).parameters()) == pytest.approx(5.4e6, rel=0.4)
+    assert sum(p.numel() for p in build_unet(design("paper")).parameters()) == pytest.approx(3.8e6, rel=0.06)
 
 
 def test_fine_tuning_takes_encoder_and_decoder_but_not_the_output(pretrained):
