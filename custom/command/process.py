@@ -39,8 +39,8 @@ def begin() -> None:
     gc.freeze()
     if platform.libc_ver()[0] == "glibc":
         # glibc hands each large tensor back to the system, and faulting it in again takes a third of a CPU's time.
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 128 << 20)
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 512 << 20)
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 64 << 20)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 256 << 20)
 
 
 def join_group() -> str:

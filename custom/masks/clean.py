@@ -1,4 +1,4 @@
-"""Transforms that take what cannot be lung or opacity out of the logits, on the network's grid."""
+"""Transforms that take what cannot be lung or opacity out of the logits, on the network's grid and in place."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -31,7 +31,7 @@ class KeepLungsd(Transform):
         self.min_share = min_share
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        logits = np.array(data["pred"], np.float32)
+        logits = np.asarray(data["pred"])
         aerated = logits[0] > 0
         found = np.maximum(logits[0], logits[1], out=logits[0]) > 0
         parts, count = ndimage.label(found)
@@ -58,7 +58,7 @@ class KeepConfidentOpacityd(Transform):
         self.levels, self.core_ml = logit([threshold, confidence, scan_confidence]).tolist(), core_ml
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        logits, voxel_ml = np.array(data["pred"], np.float32), np.prod(data["grid"].spacing_mm) / 1000
+        logits, voxel_ml = np.asarray(data["pred"]), np.prod(data["grid"].spacing_mm) / 1000
         opacity, (edge, core, sure) = logits[1], self.levels
         for voxels in patches(opacity > edge):
             if np.count_nonzero(opacity[voxels] >= core) * voxel_ml < self.core_ml:

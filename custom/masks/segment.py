@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from monai.inferers import Inferer
 from monai.transforms import Transform
 from torch import nn
@@ -15,7 +14,6 @@ class Segmentd(Transform):
     def __init__(self, network: nn.Module, inferer: Inferer) -> None:
         self.network, self.inferer = network, inferer
 
-    @torch.no_grad()
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = data["image"][None].to(next(self.network.parameters()).device)
         return {**data, "pred": self.inferer(image, self.network)[0]}

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from custom.errors import InputError
+from custom.slices.load import STRUCTURES
 
 STRIDE = 32
 """The most by which any of the U-Nets shrinks a slice."""
@@ -53,15 +54,16 @@ class VolumeInferer(PrecisionInferer):
         super().__init__(precision)
         self.batch_size, self.mirror = batch_size, mirror
 
+    @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Tensor:
         height, width = inputs.shape[-2:]
         rows, columns = -height % STRIDE, -width % STRIDE
         top, left = rows // 2, columns // 2
-        outputs = []
-        for batch in inputs[0].transpose(0, 1).split(self.batch_size):
+        output = torch.empty(len(STRUCTURES), *inputs.shape[2:])
+        for batch, place in zip(*(x.transpose(0, 1).split(self.batch_size) for x in (inputs[0], output)), strict=True):
             padded = functional.pad(batch.float(), (left, columns - left, top, rows - top))
             logits = super().__call__(padded, network).float()
             if self.mirror:
                 logits = (logits + super().__call__(padded.flip(-1), network).flip(-1)) / 2
-            outputs.append(logits[..., top : top + height, left : left + width].transpose(0, 1).contiguous().cpu())
-        return torch.cat(outputs, 1)[None]
+            place.copy_(logits[..., top : top + height, left : left + width])
+        return output[None]

@@ -82,10 +82,12 @@ class StackNeighboursd(Transform):
         self.count = count
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        slices = np.asarray(data["image"])[0]
-        offsets = np.arange(-self.count, self.count + 1) * (data["grid"].spacing_mm[0] < RELATED_MM)
-        index = (np.arange(len(slices)) + offsets[:, None]).clip(0, len(slices) - 1)
-        return {**data, "image": torch.from_numpy(slices[index])}
+        slices, count = torch.from_numpy(np.asarray(data["image"])[0]), self.count
+        # Both are views: a copy for each channel would be the largest thing in memory.
+        if data["grid"].spacing_mm[0] >= RELATED_MM:
+            return {**data, "image": slices.expand(1 + 2 * count, *slices.shape)}
+        padded = torch.cat([*[slices[:1]] * count, slices, *[slices[-1:]] * count])
+        return {**data, "image": padded.unfold(0, len(slices), 1).movedim(-1, 1)}
 
 
 def slice_of(data: Mapping[str, Any]) -> np.ndarray:

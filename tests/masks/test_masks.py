@@ -33,7 +33,9 @@ def test_faint_opacity_stays_only_around_a_confident_core():
     pred = torch.full((2, 20, 60, 60), -5.0)
     pred[1, :5, :10, :10] = pred[1, :5, 30:40, :10] = -0.8
     pred[1, 2, 2:5, 2:5] = pred[1, 2, 32, 2] = 4
-    sure, unsure = (KeepConfidentOpacityd(0.3, 0.9, level, 0.1)({"pred": pred, "grid": GRID}) for level in (0.98, 0.99))
+    sure, unsure = (
+        KeepConfidentOpacityd(0.3, 0.9, level, 0.1)({"pred": pred.clone(), "grid": GRID}) for level in (0.98, 0.99)
+    )
     assert (unsure["pred"] > 0).sum() == sure["doubtful_ml"] == 0
     assert unsure["doubtful_ml"] == pytest.approx(10)
     kept = sure["pred"][1] > 0
