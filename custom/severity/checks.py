@@ -8,11 +8,11 @@ from monai.transforms import Transform
 
 from custom.errors import InputError
 from custom.scans.geometry import axial_view
-from custom.scans.scan import LUNG
 from custom.severity.measure import SIDES
+from custom.slices.body import TISSUE_HU
 
 MIN_LUNG_ML, USUAL_LUNG_ML = 100, (1500, 9000)
-AERATED_HU = -400
+MIN_AERATED_SHARE = 0.1
 CUT_SHARE = 0.1
 """A lung is cut off where an edge of the scan holds this share of its largest section."""
 
@@ -24,8 +24,7 @@ class CheckLungsd(Transform):
         scan, result = data["scan"], data["result"]
         (hu, _), (mask, _) = axial_view(scan.hu, scan.affine), axial_view(data["mask"], scan.affine)
         sample = mask[:, ::4, ::4]
-        clear_hu = hu[:, ::4, ::4][sample == LUNG]
-        if result["lung_ml"] < MIN_LUNG_ML or not (clear_hu < AERATED_HU).sum() > len(clear_hu) / 4:
+        if result["lung_ml"] < MIN_LUNG_ML or np.mean(hu[:, ::4, ::4][sample > 0] < TISSUE_HU) < MIN_AERATED_SHARE:
             raise InputError("no lungs were found. The scan must be a CT of the chest, in HU.")
         flags = list(scan.flags)
         if doubtful_ml := data.get("doubtful_ml"):

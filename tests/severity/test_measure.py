@@ -118,3 +118,7 @@ def test_no_lungs_is_an_error():
         flags_of(boxes() * 0)
     with refused("no lungs"):
         flags_of(boxes(), hu_of(boxes() * 0))
+
+
+def test_lungs_that_are_all_opacity_are_still_lungs():
+    assert flags_of(boxes() * OPACITY) == ""
