@@ -89,4 +89,4 @@ def run_grids(
             for row, steps in rows_of(grid):
                 figures = run_chain([scaled(step, sizes) for step in steps], given, output_dir, grid.get("groups", {}))
                 results.append({"row": row, "repeat": repeat, **figures})
-        write_tables(output_dir / path.stem, grid, results)
+            write_tables(output_dir / path.stem, grid, results)

@@ -12,8 +12,11 @@ from torch.nn import functional
 
 from custom.errors import InputError
 from custom.masks.patches import patches
+from custom.slices.axial import RELATED_MM
 from custom.slices.body import enclosed
 
+DEPTH_MM = 5.0
+MAX_DOUBT_ML = 25.0
 NO = -10.0
 """A logit that rules a voxel out."""
 
@@ -49,7 +52,9 @@ class KeepConfidentOpacityd(Transform):
     """Keep as opacity each patch of `pred` over the probability `threshold`, if `core_ml` of it reaches `confidence`.
 
     Blur at a fissure or the diaphragm gives faint patches in healthy lungs, and one is enough to turn "none" into
-    "mild". So a scan keeps none unless `core_ml` somewhere reaches `scan_confidence`; it then gets `doubtful_ml`.
+    "mild". Such blur lies in one plane. So a scan keeps none unless `core_ml` somewhere reaches `scan_confidence` in
+    two slices about `DEPTH_MM` apart; it then gets `doubtful_ml`. Neither rule drops more than `MAX_DOUBT_ML`, or a
+    model that is never sure would call the sickest lung clear.
     """
 
     def __init__(self, threshold: float, confidence: float, scan_confidence: float, core_ml: float) -> None:
@@ -61,11 +66,14 @@ class KeepConfidentOpacityd(Transform):
         logits, voxel_ml = np.asarray(data["pred"]), np.prod(data["grid"].spacing_mm) / 1000
         opacity, (edge, core, sure) = logits[1], self.levels
         for voxels in patches(opacity > edge):
-            if np.count_nonzero(opacity[voxels] >= core) * voxel_ml < self.core_ml:
+            values = opacity[voxels]
+            if np.count_nonzero(values >= core) * voxel_ml < self.core_ml and len(values) * voxel_ml < MAX_DOUBT_ML:
                 opacity[voxels] = NO
-        doubtful_ml = 0.0
-        if np.count_nonzero(opacity >= sure) * voxel_ml < self.core_ml:
-            doubtful_ml = np.count_nonzero(opacity > edge) * voxel_ml
+        step_mm, certain = data["grid"].spacing_mm[0], opacity >= sure
+        if step_mm < RELATED_MM and (apart := max(round(DEPTH_MM / step_mm), 1)) < len(certain):
+            certain = certain[apart:] & certain[:-apart]
+        found_ml = np.count_nonzero(opacity > edge) * voxel_ml
+        if doubtful := np.count_nonzero(certain) * voxel_ml < self.core_ml and found_ml < MAX_DOUBT_ML:
             opacity.fill(NO)
         opacity -= edge
-        return {**data, "pred": torch.from_numpy(logits), "doubtful_ml": doubtful_ml}
+        return {**data, "pred": torch.from_numpy(logits), "doubtful_ml": found_ml * doubtful}

@@ -9,7 +9,7 @@ import torch
 from monai.transforms import Transform
 
 from custom.scans.geometry import axial_order, axial_view, spacing_mm
-from custom.slices.body import tissue_and_air
+from custom.slices.body import block_pixels, tissue_and_air
 from custom.slices.load import STRUCTURES
 from custom.slices.resample import resample, span
 
@@ -66,13 +66,24 @@ class CropToBodyd(Transform):
         self.margin_blocks = margin_blocks
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        tissue, air, block = tissue_and_air(data["image"][0], data["grid"].spacing_mm[1])
+        tissue, air = tissue_and_air(data["image"][0], data["grid"].spacing_mm[1])
         plan = tissue.any(0)
         box = span(plan.any(1), self.margin_blocks), span(plan.any(0), self.margin_blocks)
-        rows, columns = (slice(edge.start * block, edge.stop and edge.stop * block) for edge in box)
-        cut = {key: data[key][..., rows, columns].contiguous() for key in ("image", "label") if key in data}
-        grid = replace(data["grid"], rows=rows, columns=columns)
-        return {**data, **cut, "grid": grid, "tissue": tissue[:, box[0], box[1]], "air": air[:, box[0], box[1]]}
+        return cut_blocks({**data, "tissue": tissue, "air": air}, *box)
+
+
+def cut_blocks(data: Mapping[str, Any], *box: slice) -> dict[str, Any]:
+    """Cut the slices, the coarse maps and the grid to these rows and columns of blocks."""
+    grid, block = data["grid"], block_pixels(data["grid"].spacing_mm[1])
+    blocks = [slice(*edge.indices(size)) for edge, size in zip(box, data["tissue"].shape[1:], strict=True)]
+    pixels = [slice(edge.start * block, edge.stop * block) for edge in blocks]
+    cut = {key: data[key][..., *pixels] for key in ("image", "label") if key in data}
+    cut |= {key: data[key][..., *blocks] for key in ("tissue", "air")}
+    rows, columns = (
+        slice((old.start or 0) + new.start, (old.start or 0) + new.stop)
+        for old, new in zip((grid.rows, grid.columns), pixels, strict=True)
+    )
+    return {**data, **cut, "grid": replace(grid, rows=rows, columns=columns)}
 
 
 class StackNeighboursd(Transform):

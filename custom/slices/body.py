@@ -8,14 +8,17 @@ BLOCK_MM = 6.0
 TISSUE_HU = -250
 
 
-def tissue_and_air(hu: Tensor, pixel_mm: float) -> tuple[Tensor, Tensor, int]:
-    """Which blocks of each slice are tissue throughout, which are mostly air, and a block's width in pixels.
+def block_pixels(pixel_mm: float) -> int:
+    return max(round(BLOCK_MM / pixel_mm), 1)
+
+
+def tissue_and_air(hu: Tensor, pixel_mm: float) -> tuple[Tensor, Tensor]:
+    """Which blocks of each slice are tissue throughout, and which are mostly air.
 
     A couch's shell, a blanket and tubes are thinner than a block.
     """
-    block = max(round(BLOCK_MM / pixel_mm), 1)
-    share = functional.avg_pool2d((hu > TISSUE_HU).float(), block, ceil_mode=True)
-    return share > 0.9, share < 0.25, block
+    share = functional.avg_pool2d((hu > TISSUE_HU).float(), block_pixels(pixel_mm), ceil_mode=True)
+    return share > 0.9, share < 0.25
 
 
 def enclosed(tissue: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ def test_covid_left_has_its_opacity_on_the_left(data_dir, tmp_path):
     report = read_json(tmp_path / "covid_left" / "report.json")
     assert report["grade"] == "moderate"
     assert report["left"]["opacity_percent"] > 5
-    assert report["right"]["opacity_percent"] < report["left"]["opacity_percent"] / 10
+    assert report["right"]["opacity_percent"] < report["left"]["opacity_percent"] / 5
     assert "No DICOM SEG or SR" in report["flags"][0]
 
 

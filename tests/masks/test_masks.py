@@ -8,6 +8,7 @@ from custom.masks.patches import patches
 from custom.masks.restore import ToInputGridd
 from custom.scans.scan import OPACITY, Scan
 from custom.slices.axial import AxialSlicesd, CropToBodyd, Grid
+from custom.slices.lungs import CropToChestd
 from custom.slices.resample import resample
 from tests.jobs import dice
 from tests.scans.forms import turned
@@ -32,7 +33,8 @@ def test_only_lungs_inside_the_body_are_kept_and_they_hold_their_opacity():
 def test_faint_opacity_stays_only_around_a_confident_core():
     pred = torch.full((2, 20, 60, 60), -5.0)
     pred[1, :5, :10, :10] = pred[1, :5, 30:40, :10] = -0.8
-    pred[1, 2, 2:5, 2:5] = pred[1, 2, 32, 2] = 4
+    pred[1, 2:4, 2:5, 2:5] = pred[1, 2, 32, 2] = 4
+    pred[1, 2, 2:5, 2:5] = 9
     sure, unsure = (
         KeepConfidentOpacityd(0.3, 0.9, level, 0.1)({"pred": pred.clone(), "grid": GRID}) for level in (0.98, 0.99)
     )
@@ -46,7 +48,7 @@ def test_faint_opacity_stays_only_around_a_confident_core():
 @pytest.mark.parametrize(("order", "flips"), [((0, 1, 2), (1, 1, 1)), ((1, 2, 0), (-1, 1, -1))])
 def test_a_mask_survives_the_way_to_the_network_and_back(phantom, order, flips):
     scan, truth = turned(phantom[0], order, flips), turned(Scan(phantom[1], phantom[0].affine), order, flips).hu
-    data = CropToBodyd()(AxialSlicesd(2.0, 5.0)({"scan": scan}))
+    data = CropToChestd()(CropToBodyd()(AxialSlicesd(2.0, 5.0)({"scan": scan})))
     grid, axial = data["grid"], phantom[1].T
     shares = torch.stack([resample(part, grid.shape) for part in (axial > 0, axial == OPACITY)])
     mask = ToInputGridd()({**data, "pred": shares[..., grid.rows, grid.columns] - 0.5})["mask"]
@@ -69,3 +71,9 @@ def test_patches_equal_scipys_labels():
     labels, count = ndimage.label(found, np.ones((3, 3, 3)))
     expected = [np.array(np.nonzero(labels == number)).tolist() for number in range(1, count + 1)]
     assert sorted(np.array(voxels).tolist() for voxels in patches(found)) == sorted(expected)
+
+
+def test_a_large_opacity_stays_however_unsure_the_model_is():
+    pred = torch.full((2, 20, 60, 60), -5.0)
+    pred[1, :5, :20, :20] = 0.5
+    assert (KeepConfidentOpacityd(0.3, 0.9, 0.97, 0.1)({"pred": pred, "grid": GRID})["pred"][1] > 0).sum() == 2000

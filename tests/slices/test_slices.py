@@ -5,7 +5,7 @@ import torch
 from custom.scans.scan import Scan
 from custom.slices.axial import AxialSlicesd, CropToBodyd, Grid, StackNeighboursd
 from custom.slices.load import LoadMasksd
-from custom.slices.lungs import CropToLungsd
+from custom.slices.lungs import CropToChestd, CropToLungsd
 from tests.jobs import refused, write
 from tests.scans.forms import turned
 
@@ -54,3 +54,13 @@ def test_slices_with_lung_are_found_without_a_network(phantom):
     assert data["has_lung"][area_cm2 > 50].all()
     assert not data["has_lung"][area_cm2 == 0].any()
     assert data["slice_of"].tolist() == list(range(69, -1, -1))
+
+
+def test_the_cut_to_the_chest_keeps_a_lung_that_holds_no_air(phantom):
+    scan, mask = phantom
+    hu = scan.hu.copy()
+    hu[len(hu) // 2 :][mask[len(hu) // 2 :] > 0] = 30
+    body = CropToBodyd()(AxialSlicesd(1.4, 3)({"scan": Scan(hu, scan.affine), "masks": {"lung": mask.T > 0}}))
+    chest = CropToChestd()(body)
+    assert chest["image"].numel() < body["image"].numel()
+    assert chest["label"][0].sum() == np.count_nonzero(mask)
