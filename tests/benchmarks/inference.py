@@ -1,4 +1,4 @@
-"""Speed and memory of inference: python -m tests.benchmarks.inference {lungmask DATA VENV | stages DATA | scale}"""
+"""Speed and memory of inference: python -m tests.benchmarks.inference --help"""
 
 import itertools
 import statistics
@@ -6,18 +6,24 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import fire
+import torch
 from monai.bundle import ConfigParser
+from monai.networks import convert_to_onnx, convert_to_torchscript
 
 from custom.api import analyse
 from custom.command.configs import job_config
 from custom.command.process import begin
+from custom.networks.weights import read_weights
 from custom.scans.cases import find_cases
 from tests.benchmarks.timing import phantom_of, table, timed
-from tests.jobs import bundle_words, write
+from tests.jobs import SHIPPED, bundle_words, write
+from tests.monai_label.test_server import infer, serve
 from tests.scans.forms import write_dicom
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -111,5 +117,30 @@ def scale():
     table(["Input", "Seconds", "Peak MB"], [*map(cohort, (1, 10, 100)), largest()])
 
 
+def interfaces():
+    """A request to MONAI Label (needs MONAI_LABEL_VENV), and the exported networks on as many slices as ours sees."""
+    import onnxruntime  # the other benchmarks run without it, as users do
+
+    folder, sizes = next(FOLDERS), {"small": phantom_of(256, 40), "large": phantom_of(512, 300)}
+    for name, scan in sizes.items():
+        write(folder / "studies" / f"{name}.nii.gz", scan.hu, scan.affine)
+
+    def warm(call, *arguments):
+        call(*arguments)
+        return f"{timeit.timeit(lambda: call(*arguments), number=1):.2f} s"
+
+    with contextmanager(serve)(folder) as url:
+        rows = [("MONAI Label", *(warm(infer, url, folder / "mask.nii.gz", name) for name in sizes))]
+    begin()
+    network, batch = read_weights(SHIPPED).segmenter().requires_grad_(False), torch.rand(8, 3, 160, 192)
+    script = convert_to_torchscript(network)
+    onnx = convert_to_onnx(network, [batch], input_names=["image"], use_trace=True)
+    session = onnxruntime.InferenceSession(onnx.SerializeToString())
+    runs = {"TorchScript": script, "ONNX Runtime": lambda slices: session.run(None, {"image": slices.numpy()})}
+    for name, run in runs.items():
+        rows.append((name, *(warm(lambda n, run: [run(batch) for _ in range(n)], n, run) for n in (5, 12))))
+    table(["Interface", "256 x 256 x 40", "512 x 512 x 300"], rows)
+
+
 if __name__ == "__main__":
-    fire.Fire({"lungmask": lungmask, "stages": stages, "scale": scale})
+    fire.Fire({"lungmask": lungmask, "stages": stages, "scale": scale, "interfaces": interfaces})
