@@ -1,0 +1,47 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from custom.training.optimiser import FilterMuon
+
+
+def train(network, optimiser, steps):
+    for step in steps:
+        optimiser.zero_grad()
+        network(torch.randn(2, 3, 8, 8, generator=torch.Generator().manual_seed(step))).square().mean().backward()
+        optimiser.step()
+
+
+@pytest.fixture(params=[torch.contiguous_format, torch.channels_last])
+def network(request):
+    torch.manual_seed(0)
+    layers = nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Conv2d(32, 8, 3), nn.ConvTranspose2d(8, 8, 1), nn.Conv2d(8, 2, 1)
+    return nn.Sequential(*layers).to(memory_format=request.param)
+
+
+def test_inner_filters_move_against_their_gradient_and_the_rest_as_with_adamw(network):
+    before, adamw = copy.deepcopy(network), copy.deepcopy(network)
+    optimiser = FilterMuon(network.parameters(), lr=1.0, weight_decay=0)
+    optimiser.param_groups[0]["lr"] = 0.01  # as a schedule sets it
+    train(network, optimiser, [0])
+    train(adamw, torch.optim.AdamW(adamw.parameters(), lr=0.01, weight_decay=0), [0])
+    for layer in (0, 4):
+        torch.testing.assert_close(network[layer].weight, adamw[layer].weight)
+    moved, gradient = (network[2].weight - before[2].weight).flatten(1), network[2].weight.grad.flatten(1)
+    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+    # Two outputs leave the gradient two directions. Muon goes about equally far along each.
+    along = (left.T @ moved @ right.T).diagonal()[:2] / (0.01 * 0.2 * moved.shape[1] ** 0.5)
+    assert along.tolist() == pytest.approx([-1, -1], abs=0.35)
+
+
+def test_it_goes_on_from_its_state(network):
+    optimiser = FilterMuon(network.parameters(), lr=0.01, weight_decay=0.1)
+    train(network, optimiser, [0, 1])
+    twin = copy.deepcopy(network)
+    resumed = FilterMuon(twin.parameters(), lr=1.0, weight_decay=0.1)
+    resumed.load_state_dict(copy.deepcopy(optimiser.state_dict()))
+    train(network, optimiser, [2, 3])
+    train(twin, resumed, [2, 3])
+    torch.testing.assert_close(twin.state_dict(), network.state_dict(), rtol=0, atol=0)
