@@ -13,6 +13,7 @@ from custom.command.configs import find_config, job_config, run_job
 from custom.errors import InputError
 from custom.experiments.tables import figures_of, write_tables
 from custom.files import digest, write_json
+from custom.pretext.views import TURNS, VIEWS
 from custom.training.datalist import read_datalist
 
 Step = dict[str, Any]
@@ -32,7 +33,22 @@ def rows_of(grid: Mapping[str, Any]) -> Iterator[tuple[str, list[Step]]]:
 def scaled(step: Step, scale: Mapping[str, Step]) -> Step:
     """The scale's settings for the job, under the step's own; the step's overlays come last."""
     base = scale.get(step["job"], {})
-    return {**base, **step, "overlays": [*base.get("overlays", []), *step.get("overlays", [])]}
+    step = {**base, **step, "overlays": [*base.get("overlays", []), *step.get("overlays", [])]}
+    if longer := step.pop("longer", None):
+        if longer == "pretrain":
+            longer = 1 + VIEWS * TURNS * pixels_drawn(scaled({"job": "pretrain"}, scale)) / pixels_drawn(step)
+        step["epoch_length"] = round(with_defaults(step)["epoch_length"] * longer)
+    return step
+
+
+def with_defaults(step: Step) -> Step:
+    return {**job_config(step["job"], step["overlays"]), **step}
+
+
+def pixels_drawn(step: Step) -> int:
+    settings = with_defaults(step)
+    width = settings.get("patch_size") or settings["view_size"]
+    return settings["max_epochs"] * settings["epoch_length"] * settings["batch_size"] * width**2
 
 
 def run_step(step: Step, given: Mapping[str, Any], output_dir: Path) -> Path:
@@ -40,9 +56,7 @@ def run_step(step: Step, given: Mapping[str, Any], output_dir: Path) -> Path:
     job, overlays = step["job"], step["overlays"]
     known = job_config(job)
     settings = {name: value for name, value in given.items() if name in known and value is not None}
-    settings |= {name: value for name, value in step.items() if name not in ("job", "overlays", "system", "longer")}
-    if "longer" in step:
-        settings["epoch_length"] = settings.get("epoch_length", known["epoch_length"]) * step["longer"]
+    settings |= {name: value for name, value in step.items() if name not in ("job", "overlays", "system")}
     tables = [Path(settings[name]).read_bytes() for name in ("datalist", "grades") if settings.get(name)]
     folder = output_dir / "runs" / f"{job}-{digest([job_config(job, overlays, **settings), tables])[:12]}"
     if not (folder / "done.json").exists():

@@ -79,5 +79,5 @@ def test_a_misspelt_setting_in_an_overlay_is_refused(tmp_path):
 def test_every_step_of_a_packaged_grid_has_valid_settings(grid):
     for _, steps in rows_of(read_json(grid)):
         for step in (scaled(step, read_json(CONFIGS / "scales" / "cpu.json")) for step in steps):
-            settings = {name: value for name, value in step.items() if name not in ("job", "system", "longer")}
+            settings = {name: value for name, value in step.items() if name not in ("job", "system")}
             assert "%configs" not in json.dumps(job_config(step["job"], **settings))

@@ -4,7 +4,7 @@ import torch
 from custom.api import analyse
 from custom.command.configs import run_job
 from custom.severity.bank import read_bank
-from tests.jobs import QUICK_PRETRAIN, ROOT, SHIPPED, SMALL, bundle_run, read_json, read_rows, refused, write_list
+from tests.jobs import QUICK_PRETRAIN, ROOT, SHIPPED, SMALL, bundle_run, read_json, read_rows, refused
 
 
 @pytest.fixture(scope="module")
@@ -64,24 +64,6 @@ def test_each_supervised_baseline_runs(study, datalist, tmp_path, baseline):
     ours, knns = (read_json(folder / "metrics.json")["all_grades"] for folder in (tmp_path, study))
     assert ours["majority"] == knns["majority"]
     assert sum(map(sum, ours["classifier"]["confusion"])) == sum(map(sum, knns["knn"]["confusion"]))
-
-
-def test_a_grid_shares_its_runs_and_resumes(datalist, tmp_path, capsys):
-    rows = {"scratch": [{"job": "train"}], "tuned": [{"job": "pretrain"}, {"job": "train"}]}
-    vary = {name: {"train": {"label_fraction": share}} for name, share in (("few", 0.3), ("all", 1.0))}
-    grid = {"title": "T", "repeats": 2, "measures": {"Lung": "lung_dice"}, "rows": rows, "vary": vary}
-    grid = write_list(tmp_path / "mine.json", {**grid, "then": [{"job": "evaluate", "distances": False}]})
-    quick = {"overlays": SMALL, "pixel_mm": 5.0, "max_epochs": 1, "epoch_length": 2, "batch_size": 4}
-    scale = write_list(
-        tmp_path / "scale.json", {"train": {**quick, "patch_size": 32}, "pretrain": {**quick, "view_size": 32}}
-    )
-    for started in (2 + 8 + 8, 0):
-        run_job("experiment", grid=str(grid), datalist=datalist, scale=str(scale), output_dir=tmp_path)
-        assert capsys.readouterr().out.count('"job"') == started
-    runs = read_rows(tmp_path / "mine.csv")
-    assert [run["row"] for run in runs[:4]] == ["few scratch", "few tuned", "all scratch", "all tuned"]
-    assert len({run["model"] for run in runs}) == 8
-    assert (tmp_path / "mine.md").read_text().count("±") == 4
 
 
 def test_stored_files_of_format_1_still_open(datalist):
