@@ -35,16 +35,17 @@ class KeepLungsd(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         logits = np.asarray(data["pred"])
-        aerated = logits[0] > 0
+        called_lung = logits[0] > 0
         found = np.maximum(logits[0], logits[1], out=logits[0]) > 0
         parts, count = ndimage.label(found)
         owners = parts[found]
         body = functional.interpolate(enclosed(data["tissue"]).byte()[None], found.shape[1:])[0].bool().numpy()
         sizes = np.bincount(owners, minlength=count + 1)
-        for doubtful in (~body, ~aerated):
+        for doubtful in (~body, ~called_lung):
             sizes[np.bincount(parts[found & doubtful], minlength=count + 1) > sizes / 2] = 0
-        found[found] = (sizes < max(self.min_share * sizes.max(), 1))[owners]
-        np.copyto(logits, NO, where=found)
+        dropped = np.zeros_like(found)
+        dropped[found] = (sizes < max(self.min_share * sizes.max(), 1))[owners]
+        np.copyto(logits, NO, where=dropped)
         return {**data, "pred": torch.from_numpy(logits)}
 
 
@@ -60,20 +61,27 @@ class KeepConfidentOpacityd(Transform):
     def __init__(self, threshold: float, confidence: float, scan_confidence: float, core_ml: float) -> None:
         if not (0 < threshold < 1 and 0 <= scan_confidence < 1):
             raise InputError("--opacity_threshold and --scan_confidence are probabilities between 0 and 1.")
-        self.levels, self.core_ml = logit([threshold, confidence, scan_confidence]).tolist(), core_ml
+        self.edge, self.core, self.sure = logit([threshold, confidence, scan_confidence]).tolist()
+        self.core_ml = core_ml
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        logits, voxel_ml = np.asarray(data["pred"]), np.prod(data["grid"].spacing_mm) / 1000
-        opacity, (edge, core, sure) = logits[1], self.levels
-        for voxels in patches(opacity > edge):
-            values = opacity[voxels]
-            if np.count_nonzero(values >= core) * voxel_ml < self.core_ml and len(values) * voxel_ml < MAX_DOUBT_ML:
-                opacity[voxels] = NO
-        step_mm, certain = data["grid"].spacing_mm[0], opacity >= sure
-        if step_mm < RELATED_MM and (apart := max(round(DEPTH_MM / step_mm), 1)) < len(certain):
-            certain = certain[apart:] & certain[:-apart]
-        found_ml = np.count_nonzero(opacity > edge) * voxel_ml
-        if doubtful := np.count_nonzero(certain) * voxel_ml < self.core_ml and found_ml < MAX_DOUBT_ML:
+        logits, spacing_mm = np.asarray(data["pred"]), data["grid"].spacing_mm
+        opacity, voxel_ml = logits[1], np.prod(spacing_mm) / 1000
+        self.drop_faint_patches(opacity, voxel_ml)
+        found_ml = np.count_nonzero(opacity > self.edge) * voxel_ml
+        if doubtful := found_ml < MAX_DOUBT_ML and self.sure_voxels(opacity, spacing_mm[0]) * voxel_ml < self.core_ml:
             opacity.fill(NO)
-        opacity -= edge
+        opacity -= self.edge
         return {**data, "pred": torch.from_numpy(logits), "doubtful_ml": found_ml * doubtful}
+
+    def drop_faint_patches(self, opacity: np.ndarray, voxel_ml: float) -> None:
+        for voxels in patches(opacity > self.edge):
+            core_ml = np.count_nonzero(opacity[voxels] >= self.core) * voxel_ml
+            if core_ml < self.core_ml and len(voxels[0]) * voxel_ml < MAX_DOUBT_ML:
+                opacity[voxels] = NO
+
+    def sure_voxels(self, opacity: np.ndarray, step_mm: float) -> int:
+        sure = opacity >= self.sure
+        if step_mm < RELATED_MM and (apart := max(round(DEPTH_MM / step_mm), 1)) < len(sure):
+            sure = sure[apart:] & sure[:-apart]
+        return int(np.count_nonzero(sure))

@@ -10,6 +10,7 @@ import numpy as np
 from pydicom.uid import UID
 
 from custom.errors import InputError
+from custom.names import SEG, SR
 from custom.scans.scan import Scan, SourceImage
 from custom.scans.tags import text
 
@@ -70,7 +71,7 @@ def _encode(scan: Scan, mask: np.ndarray, report: dict) -> dict[str, BytesIO]:
     headers = list({source.header.SOPInstanceUID: source.header for source in sources}.values())
     seg = make_seg(scan, mask, headers, report["run"]["versions"]["covid_ct_severity"])
     sr = make_sr(seg, headers, report)
-    files = {"seg.dcm": BytesIO(), "sr.dcm": BytesIO()}
+    files = {SEG: BytesIO(), SR: BytesIO()}
     for dataset, file in zip((seg, sr), files.values(), strict=True):
         # The patient goes in last and unchecked: a PACS matches the values that it holds, valid or not.
         dataset.copy_patient_and_study_information(headers[0])

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from custom.files import atomic, digest, write_json
+from custom.names import MASK, PAGE, REPORT, SEG, SR, THUMBNAIL
 from custom.scans.cases import Case
 
 Writer = Callable[..., None]
 
-OWNER, DRAFT, REPORT, MASK = ".case", ".draft", "report.json", "mask.nii.gz"
-RESULTS = (REPORT, "report.html", "thumbnail.jpg", "seg.dcm", "sr.dcm", MASK)
+OWNER, DRAFT = ".case", ".draft"
+RESULTS = (REPORT, PAGE, THUMBNAIL, SEG, SR, MASK)
 
 
 def sha256_of(path: Path) -> str:

@@ -8,6 +8,7 @@ import nibabel
 import numpy as np
 from monai.transforms import Transform
 
+from custom.names import MASK
 from custom.scans.scan import Scan
 
 
@@ -20,7 +21,7 @@ def save_mask(path: Path, mask: np.ndarray, affine: np.ndarray) -> None:
 
 
 def write_mask(folder: Path, scan: Scan, mask: np.ndarray, report: dict[str, Any]) -> None:
-    save_mask(folder / "mask.nii.gz", mask, scan.affine)
+    save_mask(folder / MASK, mask, scan.affine)
 
 
 class MaskAsPredd(Transform):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from custom.names import PAGE, THUMBNAIL
 from custom.report.pictures import PANEL_PX, WINDOW_HU, Chest, Picture
 from custom.report.templates import render
 from custom.scans.geometry import spacing_mm
@@ -37,8 +38,8 @@ def write_page(folder: Path, scan: Scan, mask: np.ndarray, report: dict) -> None
         profile=_profile(chest),
         histogram=_histogram(chest),
     )
-    (folder / "report.html").write_bytes(page)
-    chest.thumbnail().save(folder / "thumbnail.jpg", quality=80, subsampling=0)
+    (folder / PAGE).write_bytes(page)
+    chest.thumbnail().save(folder / THUMBNAIL, quality=80, subsampling=0)
 
 
 def _panel(picture: Picture) -> dict[str, Any]:

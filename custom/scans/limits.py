@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from custom.errors import InputError
 
 MAX_VOXELS = 1024 * 1024 * 1200
+MAX_AXIS = 2**15 - 1
+"""The most that a NIfTI-1 mask can hold."""
 MAX_FILES = 50_000
 MAX_UNPACKED_GB = 16
 
 
 def check_voxels(shape: Sequence[int]) -> None:
-    if math.prod(shape) > MAX_VOXELS:
+    if math.prod(shape) > MAX_VOXELS or max(shape) > MAX_AXIS:
         raise InputError(
-            f"The volume has {' x '.join(map(str, shape))} voxels, over the limit of {MAX_VOXELS:,}. "
-            "Crop it to the chest or export thicker slices."
+            f"The volume has {' x '.join(map(str, shape))} voxels, over the limit of {MAX_VOXELS:,} in all "
+            f"or {MAX_AXIS:,} on one axis. Crop it to the chest or export thicker slices."
         )
 
 

@@ -12,6 +12,7 @@ from pydicom import Dataset
 from pydicom.filereader import read_partial
 from pydicom.uid import SecondaryCaptureImageStorage
 
+from custom.names import SEG, SR
 from custom.scans.files import DICOM_NAME
 from custom.scans.tags import is_ct, numbers, starts_as_dicom, text
 
@@ -50,7 +51,7 @@ class Studies:
             with suppress(Exception):  # pydicom raises many kinds on a malformed file
                 header = read_partial(cast(BinaryIO, file), lambda tag, *_: not 0 < int(tag) <= LAST_TAG, force=True)
         modality = text(header, "Modality")
-        if "DirectoryRecordSequence" in header or (path.name in ("seg.dcm", "sr.dcm") and modality in ("SEG", "SR")):
+        if "DirectoryRecordSequence" in header or (path.name in (SEG, SR) and modality in ("SEG", "SR")):
             return
         if not any(tag >> 16 == 0x20 for tag in header.keys()):  # noqa: SIM118 (iterating would parse every value)
             if marked:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from custom.scans.geometry import spacing_mm
-from custom.slices.body import TISSUE_HU
+from custom.slices.body import TISSUE_HU, midline
 
 CELL_MM = 3.0
 PULL_PER_MM = 0.004
@@ -18,12 +18,10 @@ def divide_lungs(mask: np.ndarray, hu: np.ndarray, affine: np.ndarray) -> np.nda
     steps = np.maximum((CELL_MM / spacing_mm(affine)).round().astype(int), 1)
     coarse = tuple(slice(None, None, step) for step in steps)
     lung = mask[coarse] > 0
-    # The median, at the lungs' level only: an arm or the couch would pull a mean to one side.
     tissue = (hu[coarse] > TISSUE_HU) | lung
-    weight = tissue[lung.any((1, 2))][:, lung.any((0, 2))].sum((0, 1)) if lung.any() else tissue.sum((0, 1))
-    midline = np.searchsorted(weight.cumsum(), weight.sum() / 2)
+    middle = midline(tissue[lung.any((1, 2))][:, lung.any((0, 2))] if lung.any() else tissue)
     columns = np.arange(lung.shape[2])
-    pull = PULL_PER_MM * np.abs(columns - midline) * steps[2] * spacing_mm(affine)[2]
+    pull = PULL_PER_MM * np.abs(columns - middle) * steps[2] * spacing_mm(affine)[2]
     cost = np.pad(lung + pull.astype(np.float32), ((0, 0), (0, 0), (2, 2)), constant_values=np.inf)
     for row in range(1, lung.shape[1]):
         cost[:, row, 2:-2] += np.minimum.reduce([cost[:, row - 1, k : k + len(columns)] for k in range(5)])

@@ -1,5 +1,6 @@
 """Where the body lies, from HU alone."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -29,3 +30,9 @@ def enclosed(tissue: Tensor) -> Tensor:
         sides += before > 0
         sides += (before < tissue.sum(axis, keepdim=True)) | tissue
     return sides >= 3
+
+
+def midline(tissue: np.ndarray) -> int:
+    """The median column of the tissue. An arm or the couch would pull a mean to one side."""
+    weight = tissue.sum((0, 1)).cumsum()
+    return int(np.searchsorted(weight, weight[-1] / 2))

@@ -8,7 +8,7 @@ from monai.transforms import Transform
 from torch import Tensor
 
 from custom.slices.axial import cut_blocks, slice_of
-from custom.slices.body import BLOCK_MM, enclosed
+from custom.slices.body import BLOCK_MM, enclosed, midline
 from custom.slices.resample import resample, span
 
 MIN_LUNG_CM2 = 30
@@ -35,8 +35,7 @@ class CropToChestd(Transform):
         has_lung, plan = rough_lungs(data)
         if not has_lung.any():
             return dict(data)
-        weight, columns = data["tissue"][has_lung].sum((0, 1)).cumsum(0), torch.arange(plan.shape[1])
-        from_midline = (columns - torch.searchsorted(weight, weight[-1] // 2)).abs()
+        from_midline = (torch.arange(plan.shape[1]) - midline(data["tissue"][has_lung].numpy())).abs()
         sides = span(from_midline <= from_midline[plan.any(0)].max(), self.margin_blocks)
         return cut_blocks(data, slice(span(plan.any(1), self.margin_blocks).start, None), sides)
 

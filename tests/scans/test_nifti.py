@@ -93,9 +93,9 @@ def test_damage(tmp_path, chest, harm):
     assert_refused(path, "download it again")
 
 
-def test_too_many_voxels_by_the_header_alone(tmp_path):
-    header = nib.Nifti1Header()
-    header.set_data_shape((9000, 9000, 9000))
+@pytest.mark.parametrize(("header", "shape"), [(nib.Nifti1Header(), (9000,) * 3), (nib.Nifti2Header(), (9, 9, 40_000))])
+def test_too_many_voxels_by_the_header_alone(tmp_path, header, shape):
+    header.set_data_shape(shape)
     (tmp_path / "scan.nii").write_bytes(header.binaryblock)
     assert_refused(tmp_path, "over the limit")
 
