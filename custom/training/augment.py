@@ -60,6 +60,28 @@ class AugmentOnDevice(PrepareBatch):
 
 
 @dataclass
+class RandField:
+    """Blank what lies beyond a box around the lung, as a narrow field of view does.
+
+    Some public sets are all cut this way, so the network would otherwise take the cut for a sign of disease.
+    """
+
+    prob: float = 0.4
+    max_margin: float = 0.2
+
+    def __call__(self, batch: Batch) -> Batch:
+        image, (lung, opacity) = batch["image"], batch["label"].chunk(2, 1)
+        needed = (lung != 0) | (opacity > 0)
+        cut = chance(image, self.prob) & needed.any((2, 3), keepdim=True)
+        for axis, across in zip(coordinates(image), (3, 2), strict=True):
+            present = needed.any(across, keepdim=True)
+            for place in (axis, -axis):
+                edge = place.masked_fill(~present, -1).amax((2, 3), keepdim=True)
+                image = image * ~(cut & (place > edge + uniform(image, 0, self.max_margin)))
+        return {"image": image}
+
+
+@dataclass
 class RandWarp:
     """Turn, scale, stretch and mirror, and keep the middle `size` pixels. Labels come out soft at their edges."""
 

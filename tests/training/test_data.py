@@ -8,7 +8,7 @@ import torch
 from custom.command.configs import job_part
 from custom.scans.scan import Scan
 from custom.slices import load
-from custom.training.augment import AugmentOnDevice, RandCouch, RandWarp
+from custom.training.augment import AugmentOnDevice, RandCouch, RandField, RandWarp
 from custom.training.cache import cache_scans
 from custom.training.datasets import PatchDataset
 from custom.training.loss import PartialDiceBCELoss
@@ -58,6 +58,16 @@ def test_the_couch_is_pasted_only_where_there_is_known_to_be_no_lung():
     pasted = RandCouch(prob=1)({"image": torch.zeros(30, 1, 32, 32), "label": label})["image"].flatten(1).any(1)
     assert pasted[:10].any()
     assert not pasted[10:].any()
+
+
+def test_a_narrow_field_keeps_all_that_is_or_may_be_lung():
+    label = torch.zeros(4, 2, 41, 41)
+    label[:2, 0, 10:20, 15:30] = 1
+    label[0, 1], label[1, 1, 25, 15], label[2, 0] = -1, 1, -1
+    kept = RandField(prob=1, max_margin=0)({"image": torch.ones(4, 3, 41, 41), "label": label})["image"]
+    expected = torch.zeros(4, 3, 41, 41)
+    expected[0, :, 10:20, 15:30] = expected[1, :, 10:26, 15:30] = expected[2:] = 1
+    assert torch.equal(kept, expected)
 
 
 def test_the_loss_pulls_only_on_what_is_known_or_implied():
