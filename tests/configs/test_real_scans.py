@@ -16,7 +16,7 @@ def test_covid_left_has_its_opacity_on_the_left(data_dir, tmp_path):
     report = read_json(tmp_path / "covid_left" / "report.json")
     assert report["grade"] == "moderate"
     assert report["left"]["opacity_percent"] > 5
-    assert report["right"]["opacity_percent"] < report["left"]["opacity_percent"] / 5
+    assert report["right"]["opacity_percent"] < report["left"]["opacity_percent"] / 10
     assert "No DICOM SEG or SR" in report["flags"][0]
 
 
@@ -37,5 +37,5 @@ def test_dice_on_medseg_test(data_dir, tmp_path):
     datalist = write_list(tmp_path / "list.json", {"test": [{**files, "patient": "medseg_test"}]})
     run_job("evaluate", datalist=datalist, output_dir=tmp_path, distances=False)
     scores = read_json(tmp_path / "metrics.json")["mean"]
-    assert scores["opacity_slice_dice"] > 0.74
+    assert scores["opacity_slice_dice"] > 0.765
     assert scores["lung_dice"] > 0.97
