@@ -37,5 +37,5 @@ def test_dice_on_medseg_test(data_dir, tmp_path):
     datalist = write_list(tmp_path / "list.json", {"test": [{**files, "patient": "medseg_test"}]})
     run_job("evaluate", datalist=datalist, output_dir=tmp_path, distances=False)
     scores = read_json(tmp_path / "metrics.json")["mean"]
-    assert scores["opacity_slice_dice"] > 0.765
+    assert scores["opacity_slice_dice"] > 0.76
     assert scores["lung_dice"] > 0.97

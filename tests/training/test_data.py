@@ -13,6 +13,7 @@ from custom.training.cache import cache_scans
 from custom.training.datasets import PatchDataset
 from custom.training.loss import PartialDiceBCELoss
 from custom.training.metrics import hd95_mm, overlap, score_case
+from custom.training.rare import WATER, RandBlend, RandRoundOpacity
 from tests.jobs import dice, write
 
 
@@ -68,6 +69,27 @@ def test_a_narrow_field_keeps_all_that_is_or_may_be_lung():
     expected = torch.zeros(4, 3, 41, 41)
     expected[0, :, 10:20, 15:30] = expected[1, :, 10:26, 15:30] = expected[2:] = 1
     assert torch.equal(kept, expected)
+
+
+def test_round_opacity_is_pasted_only_into_known_lung_and_is_labelled():
+    torch.manual_seed(0)
+    image, label = torch.full((20, 3, 64, 64), 0.1), torch.zeros(20, 2, 64, 64)
+    label[:10, 0, 8:40, 20:], label[10:, 0] = 1, -1
+    pasted = RandRoundOpacity(prob=1)({"image": image, "label": label})
+    denser, marked = pasted["image"][:, 1] > 0.1, pasted["label"][:, 1] > 0
+    assert marked[:10].flatten(1).any(1).all()
+    assert denser[marked].all()
+    assert marked.sum() > 0.7 * denser.sum()
+    assert not denser[label[:, 0] <= 0].any()
+    assert pasted["image"].max() < WATER
+    assert torch.equal(pasted["label"][:, 0], label[:, 0])
+
+
+def test_a_blended_slice_stays_nearest_to_itself():
+    torch.manual_seed(0)
+    middle = RandBlend(prob=1)({"image": torch.arange(3.0).view(1, 3, 1, 1).repeat(50, 1, 2, 2)})["image"][:, 1]
+    assert 0.5 <= middle.min() < 0.8
+    assert 1.2 < middle.max() <= 1.5
 
 
 def test_the_loss_pulls_only_on_what_is_known_or_implied():
