@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 
 import nibabel
 import pytest
@@ -165,6 +166,20 @@ def test_two_processes_draw_other_slices_and_agree_on_the_weights(datalist, tmp_
     done = python(*launch, *words, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""})
     assert done.returncode == 0, done.stderr
     (first, batch), (second, other_batch) = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
-    assert all(map(torch.equal, first, second))
+    assert all(map(torch.equal, first, second, strict=True))
     assert not torch.equal(batch, other_batch)
     assert read_weights(tmp_path / "model.pt").segments == (job == "train")
+
+
+def note_start(folder, _):
+    (folder / str(os.getpid())).touch()
+
+
+def test_a_worker_starts_once_and_changes_no_draw(datalist, tmp_path):
+    """So a run with workers resumes to the same weights as well."""
+    starts = tmp_path / "starts"
+    starts.mkdir()
+    settings = {"max_epochs": 3, "train#dataloader#worker_init_fn": partial(note_start, starts)}
+    with_worker = train(datalist, tmp_path / "a", workers=1, **settings)
+    assert len(list(starts.iterdir())) == 1
+    assert with_worker.sha256 == train(datalist, tmp_path / "b", **settings).sha256
