@@ -1,6 +1,7 @@
 #!/bin/sh
 # Set up, then grade scans: sh bundle/run.sh [--input SCAN] [--output_dir OUT]
 set -eu
-EXTRAS=
-. "$(dirname "$0")/setup.sh"
+ROOT=$(cd "$(dirname "$0")/.." && pwd)
+. "$ROOT/bundle/setup.sh"
+set_up ''
 exec covid-ct inference "$@"

@@ -1,3 +1,3 @@
 """What the covid_ct_severity bundle needs and MONAI lacks. The files in `configs/` name these parts."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -9,6 +9,7 @@ from typing import Any
 
 import fire
 
+from custom import __version__
 from custom.command.places import CONFIGS
 from custom.errors import InputError, did_you_mean, print_briefly
 
@@ -52,6 +53,8 @@ def main() -> None:
     if job in ("-h", "--help"):
         print("covid-ct JOB --setting VALUE ...   (covid-ct JOB --help lists a job's settings)\n")
         print(*(f"  {name:<12}{config['help'][name]}" for name, config in known.items()), sep="\n")
+    elif job == "--version":
+        print(f"covid-ct {__version__}")
     elif job not in known:
         raise InputError(f"there is no job '{job}'.{did_you_mean(job, known)}")
     elif {"-h", "--help"} & set(words):

@@ -16,7 +16,7 @@ from custom.files import digest, write_json
 from custom.pretext.views import TURNS, VIEWS
 from custom.training.datalist import read_datalist
 
-Step = dict[str, Any]
+type Step = dict[str, Any]
 
 MAKES_MODEL = {"pretrain", "train"}
 TAKES_MODEL = {"train": "pretrained", "severity": "pretrained", "evaluate": "checkpoint", "label": "checkpoint"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import ndimage
 
-Voxels = tuple[np.ndarray, ...]
+type Voxels = tuple[np.ndarray, ...]
 TOUCHING = np.ones((3, 3, 3))
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 from custom.pretext.instance import instance_loss
 from custom.pretext.views import TURNS
 
-Outputs = Mapping[str, Tensor]
+type Outputs = Mapping[str, Tensor]
 
 
 @torch.no_grad()

@@ -11,7 +11,7 @@ import vl_convert
 
 from custom.files import atomic
 
-Rows = Sequence[Mapping[str, Any]]
+type Rows = Sequence[Mapping[str, Any]]
 
 
 def draw(path: Path, rows: Rows, **spec: Any) -> None:

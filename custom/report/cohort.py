@@ -13,7 +13,7 @@ from custom.report.mask import save_mask
 from custom.scans.cases import Case, find_cases
 from custom.scans.phantom import make_phantom
 
-Data = dict[str, Any]
+type Data = dict[str, Any]
 
 
 def cases_or_phantom(input_path: Path | None, output_dir: Path) -> list[Case]:

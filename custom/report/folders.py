@@ -12,7 +12,7 @@ from custom.files import atomic, digest, write_json
 from custom.names import MASK, PAGE, REPORT, SEG, SR, THUMBNAIL
 from custom.scans.cases import Case
 
-Writer = Callable[..., None]
+type Writer = Callable[..., None]
 
 OWNER, DRAFT = ".case", ".draft"
 RESULTS = (REPORT, PAGE, THUMBNAIL, SEG, SR, MASK)
@@ -49,7 +49,7 @@ class CaseFolders:
     def report_in(self, folder: Path) -> dict[str, Any]:
         try:
             return json.loads((folder / REPORT).read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return {}
 
     def finished(self, folder: Path, fingerprint: str) -> dict[str, Any] | None:

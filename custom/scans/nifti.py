@@ -48,7 +48,7 @@ def read_volume(path: Path, as_hu: bool) -> tuple[np.ndarray, np.ndarray]:
             file.read(1)  # gzip tests its checksum only on reaching the end
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"Cannot open {Path(error.filename).name}: {error.strerror}. Check the path.") from None
-    except (OSError, EOFError, KeyError, ValueError, zlib.error, HeaderDataError):
+    except OSError, EOFError, KeyError, ValueError, zlib.error, HeaderDataError:
         raise InputError("The NIfTI file is cut short or damaged. Copy or download it again.") from None
     return values.reshape(shape, order="F"), affine
 

@@ -38,7 +38,7 @@ def read_hu(frame: Frame) -> np.ndarray:
         raise InputError(
             f"Cannot decode {frame.image.shown.name}: {error.strerror}. Mend that and run again."
         ) from None
-    except (ValueError, IndexError, AttributeError, TypeError, RuntimeError, struct.error):
+    except ValueError, IndexError, AttributeError, TypeError, RuntimeError, struct.error:
         raise InputError(
             f"The file {frame.image.shown.name} is cut short or damaged. Copy or export it again."
         ) from None

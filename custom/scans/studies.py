@@ -21,7 +21,7 @@ TRAITS = ("StudyTime", "PatientAge", "AccessionNumber")
 ATTACHMENTS = {"SR", "SEG", "PR", "KO", "DOC", "OT", "REG", "RTSTRUCT", "RTPLAN", "RTDOSE"}
 LAST_TAG = 0x00200037
 
-Folder = tuple[str, ...]
+type Folder = tuple[str, ...]
 
 
 @dataclass

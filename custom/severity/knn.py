@@ -13,7 +13,7 @@ from custom.severity.rule import GRADES
 KINDS = ("both", "rotation", "instance", "encoder")
 """The features to compare by: the embedding, each of its halves, and the pooled output of the encoder before it."""
 
-Features = Mapping[str, Tensor]
+type Features = Mapping[str, Tensor]
 
 
 @torch.no_grad()

@@ -25,7 +25,7 @@ TASKS = {"all_grades": 0, "with_opacity": 1}
 """The lowest grade in each comparison. The paper has no class for slices without opacity."""
 PLOTTED = 1500
 
-Splits = Mapping[str, GradedSlices]
+type Splits = Mapping[str, GradedSlices]
 
 
 def split_features(encoder: nn.Module, slices: Splits, calibrate: bool = False) -> dict[str, Features]:

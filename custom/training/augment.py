@@ -15,7 +15,7 @@ from monai.transforms import Compose
 from torch import Tensor
 from torch.nn import functional
 
-Batch = dict[str, Tensor]
+type Batch = dict[str, Tensor]
 
 
 def uniform(like: Tensor, low: float, high: float) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any
 
 from custom.errors import InputError, did_you_mean
 
-Entry = dict[str, Any]
+type Entry = dict[str, Any]
 
 SPLITS = ("training", "validation", "test")
 SPLIT_NAMES = {"train": "training", "val": "validation", "valid": "validation", "testing": "test"}

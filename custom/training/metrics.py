@@ -17,7 +17,7 @@ from custom.severity.by_slice import slice_percents
 from custom.slices.load import STRUCTURES
 from custom.training.readings import readings_in
 
-Scores = dict[str, Any]
+type Scores = dict[str, Any]
 SHOWN = ("lung_dice", "opacity_dice", "percent_error", "reading_error")
 
 

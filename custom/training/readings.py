@@ -13,7 +13,7 @@ from custom.errors import InputError, did_you_mean
 from custom.severity.rule import GRADES
 from custom.training.datalist import Entry
 
-Reading = float | str
+type Reading = float | str
 """A percentage of the lung, or one of `GRADES`."""
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import fire
 import torch
 from monai.bundle import ConfigParser
-from monai.networks import convert_to_onnx, convert_to_torchscript
+from monai.networks import convert_to_onnx
 
 from custom.api import analyse
 from custom.command.configs import job_config
@@ -133,10 +133,10 @@ def interfaces():
         rows = [("MONAI Label", *(warm(infer, url, folder / "mask.nii.gz", name) for name in sizes))]
     begin()
     network, batch = read_weights(SHIPPED).segmenter().requires_grad_(False), torch.rand(8, 3, 160, 192)
-    script = convert_to_torchscript(network)
+    program = torch.export.export(network, (batch,)).module()
     onnx = convert_to_onnx(network, [batch], input_names=["image"], use_trace=True)
     session = onnxruntime.InferenceSession(onnx.SerializeToString())
-    runs = {"TorchScript": script, "ONNX Runtime": lambda slices: session.run(None, {"image": slices.numpy()})}
+    runs = {"torch.export": program, "ONNX Runtime": lambda slices: session.run(None, {"image": slices.numpy()})}
     for name, run in runs.items():
         rows.append((name, *(warm(lambda n, run: [run(batch) for _ in range(n)], n, run) for n in (5, 12))))
     table(["Interface", "256 x 256 x 40", "512 x 512 x 300"], rows)

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from custom import __version__
 from custom.command.cli import jobs
 from custom.command.configs import job_config
 from custom.command.places import CONFIGS
@@ -38,7 +39,8 @@ def test_the_command_runs_from_any_folder_on_a_name_that_looks_like_a_number(dat
     assert (tmp_path / "a,b" / "p0" / "report.html").exists()
 
 
-def test_help_and_a_misspelt_job(tmp_path):
+def test_help_version_and_a_misspelt_job(tmp_path):
+    assert covid_ct("--version", cwd=tmp_path).stdout == f"covid-ct {__version__}\n"
     assert "pretrain" in covid_ct("--help", cwd=tmp_path).stdout
     assert "--label_fraction" in covid_ct("train", "--help", cwd=tmp_path).stdout
     assert covid_ct("infer", cwd=tmp_path).stderr == "error: there is no job 'infer'. Did you mean 'inference'?\n"

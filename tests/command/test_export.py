@@ -5,6 +5,7 @@ import monai.bundle
 import numpy as np
 import pytest
 import torch
+from torch.export import Dim
 
 from custom import __version__
 from custom.command.configs import run_job
@@ -66,6 +67,16 @@ def test_the_exported_bundle_grades_by_itself(bundle, datalist, tmp_path):
     assert read_json(tmp_path / "p0" / "report.json")["run"]["weights_sha256"] == read_weights(SHIPPED).sha256
 
 
+def test_torch_export_matches_at_any_size(logits, tmp_path):
+    """The lines of docs/monai_label.md."""
+    network = read_weights(SHIPPED).segmenter()
+    free = {0: Dim("batch"), 2: 32 * Dim("rows"), 3: 32 * Dim("columns")}
+    program = torch.export.export(network, (torch.rand(2, 3, 256, 256),), dynamic_shapes=[free])
+    torch.export.save(program, tmp_path / "model.pt2")
+    torch.testing.assert_close(torch.export.load(tmp_path / "model.pt2").module()(SLICES), logits, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_torchscript_matches(bundle, logits, tmp_path):
     monai_command(bundle, "ckpt_export", "network_def", filepath=tmp_path / "model.ts", ckpt_file="models/model.pt")
     torch.testing.assert_close(torch.jit.load(tmp_path / "model.ts")(SLICES), logits, atol=1e-3, rtol=1e-4)

@@ -22,7 +22,7 @@ def test_the_wheel_runs_every_job_in_a_clean_environment(datalist, tmp_path):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    run("pip", "install", "torch==2.13.0", *tmp_path.glob("*.whl"))
+    run("pip", "install", *tmp_path.glob("*.whl"))
     scan = datalist.parent / "scans" / "p0.nii.gz"
     assert "p0: moderate" in run("covid-ct", "inference", input=scan)
     assert run("python", "-c", f"from custom.api import analyse; print(analyse('{scan}')[1]['grade'])") == "moderate\n"
