@@ -1,3 +1,4 @@
+import logging
 import os
 import zipfile
 
@@ -43,7 +44,8 @@ def test_the_zip_holds_the_folder_and_an_export_is_never_replaced(bundle):
         run_job("export", output_dir=bundle.parent)
 
 
-def test_monai_loads_the_trained_weights(bundle, logits):
+def test_monai_loads_the_trained_weights(bundle, logits, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])  # MONAI applies logging.conf, whose handler would stay
     network = monai.bundle.load(bundle.name, bundle_dir=bundle.parent, workflow_type="inference", device="cpu")
     torch.testing.assert_close(network.eval()(SLICES), logits)
 

@@ -2,6 +2,7 @@ import gc
 import logging
 import subprocess
 import sys
+import warnings
 from dataclasses import replace
 
 import highdicom as hd
@@ -171,6 +172,8 @@ def test_missing_type_2_attributes_are_written_empty(tmp_path, small, make_repor
 
 
 def test_an_invalid_patient_is_copied_and_never_printed(tmp_path, small, make_report, recwarn, caplog, capfd):
+    # highdicom never closes its in-memory index, which Python reports at the next collection.
+    warnings.filterwarnings("ignore", "unclosed database", ResourceWarning)
     patient = {"PatientName": "Secret Name", "PatientBirthDate": "00000000", "PatientSex": "U"}
     scan, mask = study(tmp_path, small, **patient)
     recwarn.clear()
