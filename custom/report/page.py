@@ -71,6 +71,6 @@ def _histogram(chest: Chest) -> dict[str, Any]:
         for label in (LUNG, OPACITY)
     )
     # On a linear scale, the peak of aerated lung would flatten the opacity to nothing.
-    lung, opacity = np.sqrt(clear + opacity), np.sqrt(opacity)
+    lung, marked = np.sqrt(clear + opacity), np.sqrt(opacity)
     top = max(lung.max(), 1)
-    return {"lung": _steps(lung, top), "opacity": _steps(opacity, top), "range_hu": HISTOGRAM_HU}
+    return {"lung": _steps(lung, top), "opacity": _steps(marked, top), "range_hu": HISTOGRAM_HU}

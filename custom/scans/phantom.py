@@ -31,7 +31,7 @@ def make_phantom(
     rng = np.random.default_rng(0)
 
     def inside(centre: Sequence[float], radii: Sequence[float]) -> np.ndarray:
-        return np.less(sum(((v - c) / r) ** 2 for v, c, r in zip((x, y, z), centre, radii, strict=True)), 1)
+        return np.asarray(sum(((v - c) / r) ** 2 for v, c, r in zip((x, y, z), centre, radii, strict=True))) < 1
 
     heart = inside((14, -30, -45), (50, 44, 62))
     lungs = inside((-68, 4, -25), (55, 76, 145)) | inside((70, 4, -25), (52, 74, 145))

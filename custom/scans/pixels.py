@@ -53,7 +53,7 @@ def _stored(frame: Frame) -> np.ndarray:
     signed = int(number(frame.tags, "PixelRepresentation", 0))
     dtype, size = np.dtype(f"<{'ui'[signed]}{allocated // 8}"), rows * columns * allocated // 8
     if image.syntax == uid.DeflatedExplicitVRLittleEndian:
-        stored = np.frombuffer(_inflated(image), dtype, rows * columns, frame.index * size)
+        stored: np.ndarray = np.frombuffer(_inflated(image), dtype, rows * columns, frame.index * size)
     else:
         with image.path.open("rb") as file:
             tag, length = _seek_pixels(file, image)

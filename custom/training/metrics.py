@@ -21,7 +21,7 @@ type Scores = dict[str, Any]
 SHOWN = ("lung_dice", "opacity_dice", "percent_error", "reading_error")
 
 
-def ratio(part: float, whole: float) -> float | None:
+def ratio(part: float | np.integer, whole: float | np.integer) -> float | None:
     return float(part / whole) if whole else None
 
 
