@@ -4,9 +4,12 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import torch
 
 from custom.command.configs import job_part
 from custom.errors import InputError, input_error_in
+from custom.labels import Key
+from custom.report.plain import to_plain
 from custom.scans.read import scan_from_array
 
 __all__ = ["InputError", "analyse"]
@@ -15,7 +18,7 @@ __all__ = ["InputError", "analyse"]
 def analyse(
     scan: str | PathLike[str] | np.ndarray, affine: np.ndarray | None = None, **settings: Any
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    """The mask and the report of a scan, as `inference` would write them. Nothing is written.
+    """The mask and the report of a scan, as `inference` would write them. Nothing is written, and no setting changed.
 
     Args:
         scan: a NIfTI file, a DICOM folder or a zip that holds one case; or a 3D array in HU.
@@ -29,7 +32,9 @@ def analyse(
         raise InputError("give a path alone, or an array with its affine.")
     image = scan if affine is None else scan_from_array(np.asarray(scan), np.asarray(affine))
     try:
-        data = job_part("inference", "pipeline", **settings)({"image": image})
+        with torch.random.fork_rng(devices=[]):  # a network draws its weights before it loads ours
+            pipeline = job_part("inference", "pipeline", **settings)
+        data = pipeline({Key.IMAGE: image})
     except RuntimeError as error:
         raise input_error_in(error) or error from None
-    return data["mask"], data["result"]
+    return data[Key.MASK], to_plain(data[Key.REPORT])

@@ -29,11 +29,15 @@ def disk_problem(error: BaseException) -> str | None:
     return None
 
 
+def reason(error: BaseException) -> str:
+    """The user's fault in its own words; any other by its kind, as a library's message may quote a DICOM header."""
+    fault = f"{type(first_cause(error)).__name__}, which is a fault of this program; --debug True shows where."
+    return str(input_error_in(error) or disk_problem(error) or fault)
+
+
 def print_briefly(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
     """A `sys.excepthook` that keeps the traceback for faults of the program."""
-    if cause := input_error_in(error):
-        print(f"error: {cause}", file=sys.stderr)
-    elif problem := disk_problem(error):
+    if problem := input_error_in(error) or disk_problem(error):
         print(f"error: {problem}", file=sys.stderr)
     elif isinstance(error, KeyboardInterrupt):
         print("interrupted: the same command goes on from here", file=sys.stderr)

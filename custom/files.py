@@ -1,4 +1,4 @@
-"""Write files so that a kill or a full disk leaves the old one or the new one, never a part."""
+"""The names of our files, and how to write one so that a kill or a full disk leaves it whole or as it was."""
 
 import csv
 import hashlib
@@ -10,6 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+MASK, REPORT, PAGE, THUMBNAIL = "mask.nii.gz", "report.json", "report.html", "thumbnail.jpg"
+SEG, SR, SUMMARY, INDEX = "seg.dcm", "sr.dcm", "summary.csv", "index.html"
+MODEL, BANK, METRICS, DATALIST = "model.pt", "bank.pt", "metrics.json", "datalist.json"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -26,6 +29,11 @@ def atomic(path: Path, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as file:
+        file.write(content)
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from custom.errors import input_error_in
-from custom.report.mask import save_mask
+from custom.scans.masks import save_mask
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = ROOT / "bundle" / "models" / "model.pt"

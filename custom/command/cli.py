@@ -2,9 +2,7 @@
 
 import gc
 import json
-import logging
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import fire
@@ -22,29 +20,24 @@ def jobs() -> dict[str, dict[str, Any]]:
 
 def help_of(job: str, config: dict[str, Any]) -> str:
     meanings = {**config["help"], "overlay": "Further configs: files, or short names such as networks/paper."}
-    lines = [f"covid-ct {job}: {meanings.pop(job)}", ""]
+    lines, width = [f"covid-ct {job}: {meanings.pop(job)}", ""], max(map(len, meanings)) + 2
     for name, meaning in meanings.items():
         default = config.get(name)
         shown = "" if default is None or str(default).startswith(("$", "%")) else f" [{default}]"
-        lines.append(f"  --{name:<16}{meaning}{shown}")
+        lines.append(f"  --{name:<{width}}{meaning}{shown}")
     return "\n".join(lines)
 
 
-def command(job: str) -> Callable[..., None]:
-    def run(*stray: Any, overlay: Any = (), **settings: Any) -> None:
-        if stray:
-            raise InputError(f"'{stray[0]}' follows no setting. Write --name VALUE, and quote a path with spaces.")
-        gc.disable()  # looking for garbage takes a fifth of the time of importing torch and MONAI
-        from custom.command.configs import run_job
-        from custom.command.process import leave
+def run(job: str, /, *stray: Any, overlay: Any = (), **settings: Any) -> None:
+    if stray:
+        raise InputError(f"'{stray[0]}' follows no setting. Write --name VALUE, and quote a path with spaces.")
+    gc.disable()  # looking for garbage takes a fifth of the time of importing torch and MONAI
+    from custom.command import configs, process
 
-        gc.freeze()
-        gc.enable()
-        logging.getLogger("ignite").setLevel(logging.CRITICAL)
-        run_job(job, overlay.split(",") if isinstance(overlay, str) else overlay, **settings)
-        leave()
-
-    return run
+    process.take_over()
+    gc.enable()
+    configs.run_job(job, overlay.split(",") if isinstance(overlay, str) else overlay, **settings)
+    process.leave()
 
 
 def main() -> None:
@@ -60,7 +53,7 @@ def main() -> None:
     elif {"-h", "--help"} & set(words):
         print(help_of(job, known[job]))
     else:
-        fire.Fire(command(job), words)
+        fire.Fire(lambda *stray, **settings: run(job, *stray, **settings), words)
 
 
 if __name__ == "__main__":

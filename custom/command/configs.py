@@ -1,13 +1,12 @@
 """Load the packaged configs from any working folder."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigParser
 
-from custom.command.places import CONFIGS
+from custom.command.places import CONFIGS, ROOT
 from custom.command.settings import check_settings
 from custom.errors import InputError, did_you_mean
 
@@ -22,14 +21,24 @@ def find_config(name: str | Path, kind: str = "") -> Path:
     raise InputError(f"there is no config '{name}'.{did_you_mean(str(name), packaged)}")
 
 
+def with_packaged(item: Any) -> Any:
+    """`item` with the parts that its macros name under `configs/`, which MONAI would seek in the working folder."""
+    match item:
+        case dict():
+            return {key: with_packaged(value) for key, value in item.items()}
+        case list():
+            return [with_packaged(value) for value in item]
+        case str() if item.startswith(f"%{CONFIGS.name}/"):
+            file, part = ConfigParser.split_path_id(item[1:])
+            return ConfigParser(ConfigParser.load_config_file(ROOT / file), globals=False)[part]
+    return item
+
+
 def job_config(job: str, overlays: Sequence[str | Path] = (), **settings: Any) -> dict[str, Any]:
     """A job's config with its overlays and settings, and with the shared parts copied in."""
     files = [CONFIGS / f"{job}.json", *map(find_config, overlays)]
     check_settings(files, settings)
-    text = json.dumps(ConfigParser.load_config_files(files))
-    # MONAI looks for the file of a macro in the working folder.
-    parser = ConfigParser(json.loads(text.replace('"%configs/', json.dumps(f"%{CONFIGS.as_posix()}/")[:-1])))
-    parser.resolve_macro_and_relative_ids()
+    parser = ConfigParser(with_packaged(ConfigParser.load_config_files(files)))
     parser.update(settings)
     return parser.get()
 

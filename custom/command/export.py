@@ -4,13 +4,12 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from custom import NAME
 from custom.command.configs import job_config
 from custom.command.places import BUNDLE_ROOT, CONFIGS, PACKAGE
 from custom.errors import InputError
-from custom.files import write_json
+from custom.files import MODEL, write_json
 from custom.networks.weights import Weights
-
-NAME = "covid_ct_severity"
 
 
 def export_bundle(output_dir: Path, model: Weights) -> None:
@@ -28,7 +27,7 @@ def export_bundle(output_dir: Path, model: Weights) -> None:
         shutil.copy(Path(BUNDLE_ROOT, "LICENSE"), draft)
         (draft / "models").mkdir()
         # MONAI Label trains model.pt in place; the copy stays in its list of models.
-        for name in ("model.pt", "exported.pt"):
+        for name in (MODEL, "exported.pt"):
             shutil.copyfile(model.source, draft / "models" / name)
         # MONAI's tools read these from any working folder, so the shared parts are copied in.
         write_json(draft / "configs" / "inference.json", job_config("inference"))

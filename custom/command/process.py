@@ -1,13 +1,15 @@
-"""Set up the process that runs a job."""
+"""Set up the process of a command. A program that only runs a config, as MONAI Label does, is left as it is."""
 
 import atexit
 import ctypes
 import gc
+import logging
 import os
 import platform
 import sys
 import warnings
 
+import pydicom
 import torch
 
 from custom.command.settings import check_command_line
@@ -16,9 +18,19 @@ from custom.errors import print_briefly
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
-def started_by_monai() -> bool:
-    """Whether this is `python -m monai.bundle`, and no other program that runs a config."""
-    return getattr(sys.modules["__main__"].__spec__, "name", "") == "monai.bundle.__main__"
+def take_over() -> None:
+    sys.excepthook = print_briefly
+    logging.getLogger("ignite").setLevel(logging.CRITICAL)  # it logs an error before it raises it
+    # pydicom quotes the values that it finds fault with, which may name the patient.
+    pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
+    warnings.filterwarnings("ignore", module="pydicom")
+    logging.getLogger("pydicom").propagate = False
+    # The libraries' objects live to the end, and searching them for garbage costs half a second, most of it at exit.
+    gc.freeze()
+    if platform.libc_ver()[0] == "glibc":
+        # glibc hands each large tensor back to the system, and faulting it in again takes a third of a CPU's time.
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 64 << 20)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 256 << 20)
 
 
 def leave() -> None:
@@ -29,18 +41,16 @@ def leave() -> None:
     os._exit(0)
 
 
+def started_by_monai() -> bool:
+    """Whether this is `python -m monai.bundle`, the other command, whose `main` reaches us only through a config."""
+    return getattr(sys.modules["__main__"].__spec__, "name", "") == "monai.bundle.__main__"
+
+
 def begin() -> None:
     """The first step of every job's `initialize`."""
-    sys.excepthook = print_briefly
     if started_by_monai():
+        take_over()
         check_command_line()
-    warnings.filterwarnings("ignore", category=FutureWarning, module="monai")
-    # The libraries' objects live to the end, and searching them for garbage costs half a second, most of it at exit.
-    gc.freeze()
-    if platform.libc_ver()[0] == "glibc":
-        # glibc hands each large tensor back to the system, and faulting it in again takes a third of a CPU's time.
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 64 << 20)
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 256 << 20)
 
 
 def join_group() -> str:

@@ -19,6 +19,9 @@ RUNNER_FLAGS = {"run_id", "init_id", "final_id", "meta_file", "config_file", "lo
 NUMBERS = dict.fromkeys(("learning_rate", "pixel_mm", "min_lesion_ml", "opacity_threshold", "scan_confidence"), 0.0)
 NUMBERS |= {"neighbours": 0, "workers": 0}
 """The kinds of the settings whose default in the config is not a plain number."""
+CODE = ("$", "@", "%")
+SWITCHES = ("bundle_root", "decode")
+"""Plain settings that are computed by default, and that `--help` leaves out."""
 
 
 def typed_flags() -> Iterator[tuple[str, str]]:
@@ -49,11 +52,16 @@ def check_settings(config_files: Sequence[str | Path], settings: dict[str, Any])
     """Refuse a setting, given directly or in an overlay, that the job lacks or that is of another type than its own."""
     job, *overlays = configs = [ConfigParser.load_config_file(file) for file in config_files]
     known = {*job, "finalize"} | set(re.findall(r"@(\w+)", json.dumps(configs)))
+    offered = job["help"].keys() - {Path(config_files[0]).stem}
     for name, value in [*(pair for overlay in overlays for pair in overlay.items()), *settings.items()]:
         first, *rest = re.split("#|::", name.lstrip("+"))
-        if first not in known:
-            raise InputError(f"'{first}' is not a setting of this job.{did_you_mean(first, job)}")
-        if not rest and not str(value).startswith(("$", "@", "%")):
+        is_plain = not rest and not str(value).startswith(CODE)
+        # A part of the job takes another part, never a bare word or number.
+        is_part = first not in {*offered, *SWITCHES} and str(job.get(first)).startswith((*CODE, "{", "["))
+        if first not in known or (is_part and is_plain and isinstance(value, str | int | float)):
+            hint = did_you_mean(first, offered if is_plain else job, 0.6) or " See --help."
+            raise InputError(f"'{first}' is not a setting of this job.{hint}")
+        if is_plain:
             check_value(name, value, NUMBERS.get(name, job.get(name)))
 
 

@@ -9,12 +9,12 @@ from typing import Any
 from monai.bundle import ConfigParser
 from monai.utils import ensure_tuple
 
-from custom.command.configs import find_config, job_config, run_job
+from custom.command.configs import find_config, job_config, run_job, with_packaged
+from custom.data.datalist import read_datalist
 from custom.errors import InputError
 from custom.experiments.tables import figures_of, write_tables
-from custom.files import digest, write_json
+from custom.files import DATALIST, METRICS, MODEL, digest, write_json
 from custom.pretext.views import TURNS, VIEWS
-from custom.training.datalist import read_datalist
 
 type Step = dict[str, Any]
 
@@ -75,11 +75,11 @@ def run_chain(steps: Sequence[Step], given: dict[str, Any], output_dir: Path, gr
     for step in steps:
         folder = run_step(step, {**given, TAKES_MODEL.get(step["job"], ""): model}, output_dir)
         if step["job"] in MAKES_MODEL:
-            model = figures["model"] = folder / "model.pt"
+            model = figures["model"] = folder / MODEL
         if step["job"] == "label":
-            given = {**given, "datalist": folder / "datalist.json"}
-        if (folder / "metrics.json").exists():
-            figures |= figures_of(json.loads((folder / "metrics.json").read_bytes()), step.get("system"), groups)
+            given = {**given, "datalist": folder / DATALIST}
+        if (folder / METRICS).exists():
+            figures |= figures_of(json.loads((folder / METRICS).read_bytes()), step.get("system"), groups)
     return figures
 
 
@@ -96,7 +96,7 @@ def run_grids(
     sizes = ConfigParser.load_config_file(find_config(scale, "scales")) if scale else {}
     names = grids.split(",") if isinstance(grids, str) else ensure_tuple(grids)
     for path in [find_config(name, "experiments") for name in names]:
-        grid, results = ConfigParser.load_config_file(path), []
+        grid, results = with_packaged(ConfigParser.load_config_file(path)), []
         for repeat in range(grid.get("repeats", 1)):
             shared = {"grades": grades and grades.resolve(), "cache_dir": output_dir / "cache"}
             given = {"datalist": datalists[repeat % len(datalists)], "seed": repeat, **shared}

@@ -3,9 +3,10 @@
 import csv
 from pathlib import Path
 
+from custom.data.datalist import Entry, patients_of
 from custom.errors import InputError
 from custom.files import write_json
-from custom.training.datalist import Entry, patients_of
+from custom.labels import Key
 
 WEIGHTS = {"medseg_train": 3.0, "screening": 1.5}
 """Each of these stacks holds many patients."""
@@ -40,6 +41,6 @@ def write_datalists(dataset_dir: Path, output_dir: Path, folds: int) -> None:
 
 
 def entry_of(row: dict[str, str], folder: Path) -> Entry:
-    files = {name: folder / f"{name}.nii.gz" for name in ("image", *filter(None, row["masks"].split("+")))}
+    files = {name: folder / f"{name}.nii.gz" for name in (Key.IMAGE, *filter(None, row["masks"].split("+")))}
     weight = WEIGHTS.get(row["case"], 1.0) if row["masks"] else GRADED_WEIGHT
-    return {**files, "patient": row["patient"], "weight": weight}
+    return {**files, Key.PATIENT: row["patient"], Key.WEIGHT: weight}

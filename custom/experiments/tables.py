@@ -6,9 +6,11 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
-from custom.files import atomic, write_csv
-from custom.report.charts import draw_intervals
-from custom.training.metrics import means
+from custom.charts import draw_intervals
+from custom.evaluation.grades import TASKS
+from custom.evaluation.masks import means
+from custom.files import write_bytes, write_csv
+from custom.labels import Key
 
 
 def figures_of(metrics: Mapping[str, Any], system: str | None, groups: Mapping[str, str]) -> dict[str, float]:
@@ -19,10 +21,10 @@ def figures_of(metrics: Mapping[str, Any], system: str | None, groups: Mapping[s
     """
     if "cases" in metrics:
         cases = metrics["cases"]
-        parts = {name: means([c for c in cases if re.search(match, c["patient"])]) for name, match in groups.items()}
+        parts = {name: means([c for c in cases if re.search(match, c[Key.PATIENT])]) for name, match in groups.items()}
         flat = metrics["mean"]
     else:
-        tasks = {name: systems for name, systems in metrics.items() if name in ("all_grades", "with_opacity")}
+        tasks = {name: systems for name, systems in metrics.items() if name in TASKS}
         parts, flat = {name: systems[system or next(iter(systems))] for name, systems in tasks.items()}, {}
     nested = {f"{part}.{name}": value for part, values in parts.items() for name, value in values.items()}
     return {**flat, **{name: value for name, value in nested.items() if isinstance(value, float)}}
@@ -48,8 +50,7 @@ def write_tables(stem: Path, grid: Mapping[str, Any], results: Sequence[Mapping[
         values = [[r[title] for r in runs if r["row"] == row and r[title] is not None] for title in measures]
         lines.append([row, *map(cell, values)])
     text = f"# {grid['title']}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    with atomic(stem.with_suffix(".md"), "w", encoding="utf-8") as file:
-        file.write(text)
+    write_bytes(stem.with_suffix(".md"), text.encode())
     first = next(iter(measures))
     draw_intervals(stem.with_suffix(".png"), [{"row": run["row"], "value": run[first]} for run in runs], first)
     print(text)

@@ -9,6 +9,7 @@ from monai.networks import nets
 from torch import Tensor, nn
 
 from custom.errors import InputError
+from custom.labels import STRUCTURES
 
 FORMAT_VERSION = 1
 DESIGN_KEY = "design"
@@ -33,7 +34,12 @@ def choose_design(default: Mapping[str, Any], start: Mapping[str, Any] | None, *
     return {**(start or default), **{name: value for name, value in chosen.items() if value is not None}}
 
 
-def build_unet(design: Mapping[str, Any], out_channels: int = 2) -> nn.Module:
+def outputs_of(design: Mapping[str, Any]) -> list[str]:
+    """The names of the network's channels, in order. Format 1 lets a file leave them out if they are these."""
+    return design.get("outputs", list(STRUCTURES))
+
+
+def build_unet(design: Mapping[str, Any], out_channels: int | None = None) -> nn.Module:
     """The stock MONAI network of a design.
 
     The design rides in a buffer, so that a checkpoint is a flat state dict, as MONAI's tools need it, and still says
@@ -43,7 +49,7 @@ def build_unet(design: Mapping[str, Any], out_channels: int = 2) -> nn.Module:
     name = arguments.pop("name")
     if name not in UNETS:
         raise InputError(f"the architecture '{name}' is none of {', '.join(UNETS)}.")
-    in_channels = 1 + 2 * design["neighbours"]
+    in_channels, out_channels = 1 + 2 * design["neighbours"], out_channels or len(outputs_of(design))
     unet = getattr(nets, name)(spatial_dims=2, in_channels=in_channels, out_channels=out_channels, **arguments)
     text = json.dumps({**design, "format_version": FORMAT_VERSION}, sort_keys=True)
     unet.register_buffer(DESIGN_KEY, torch.tensor(list(text.encode()), dtype=torch.uint8))

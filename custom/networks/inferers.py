@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from custom.errors import InputError
-from custom.slices.load import STRUCTURES
 
 STRIDE = 32
 """The most by which any of the U-Nets shrinks a slice."""
@@ -19,7 +18,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether the device computes in bfloat16 itself. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 class PrecisionInferer(Inferer):
@@ -59,11 +58,13 @@ class VolumeInferer(PrecisionInferer):
         height, width = inputs.shape[-2:]
         rows, columns = -height % STRIDE, -width % STRIDE
         top, left = rows // 2, columns // 2
-        output = torch.empty(len(STRUCTURES), *inputs.shape[2:])
-        for batch, place in zip(*(x.transpose(0, 1).split(self.batch_size) for x in (inputs[0], output)), strict=True):
+        output = torch.empty(0)
+        for start in range(0, inputs.shape[2], self.batch_size):
+            batch = inputs[0, :, start : start + self.batch_size].transpose(0, 1)
             padded = functional.pad(batch.float(), (left, columns - left, top, rows - top))
             logits = super().__call__(padded, network).float()
             if self.mirror:
                 logits = (logits + super().__call__(padded.flip(-1), network).flip(-1)) / 2
-            place.copy_(logits[..., top : top + height, left : left + width])
+            output.resize_(logits.shape[1], *inputs.shape[2:])  # only now is the number of outputs known
+            output[:, start : start + len(batch)] = logits[..., top : top + height, left : left + width].transpose(0, 1)
         return output[None]

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from custom.errors import InputError
-from custom.networks.design import DESIGN_KEY, FORMAT_VERSION, UNETS, build_unet, decode_design
+from custom.labels import STRUCTURES
+from custom.networks.design import DESIGN_KEY, FORMAT_VERSION, UNETS, build_unet, decode_design, outputs_of
 
 PRETEXT_PREFIX = "unet."
 
@@ -70,6 +71,8 @@ class Weights:
         """The trained network, ready to run. `complete` refuses one that has learnt only one of its outputs."""
         if not self.segments:
             raise InputError(f"{self.source} is pre-trained but not fine-tuned. Give it to `train --pretrained` first.")
+        if missing := [name for name in STRUCTURES if name not in outputs_of(self.design)]:
+            raise InputError(f"{self.source} has no output named {missing[0]}.")
         if complete and (untrained := self.design.get("untrained")):
             raise InputError(
                 f"{self.source} was trained with no {untrained[0]} masks, so it cannot grade a scan. "

@@ -9,6 +9,7 @@ from ignite.engine import Engine, Events
 from PIL import Image
 
 from custom.files import atomic
+from custom.labels import Key
 
 
 class ViewsPicture:
@@ -23,8 +24,8 @@ class ViewsPicture:
 
     def save(self, engine: Any) -> None:
         output = engine.state.output
-        restored = output["pred"].get("reconstruction")
-        rows = [output["image"]] if restored is None else [output["image"], restored, output["label"]]
+        restored = output[Key.PRED].get("reconstruction")
+        rows = [output[Key.IMAGE]] if restored is None else [output[Key.IMAGE], restored, output[Key.LABEL]]
         shown = torch.linspace(0, len(rows[0]) - 1, self.columns).long()
         sheet = torch.cat([torch.cat(list(row[shown, row.shape[1] // 2].detach().float()), 1) for row in rows])
         with atomic(self.path) as file:

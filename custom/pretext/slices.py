@@ -11,28 +11,29 @@ import torch
 from monai.transforms import Compose, Transform
 from torch.utils.data import Sampler
 
+from custom.data.cache import Stack, cache_scans
+from custom.data.datalist import MASK_KEYS, Entry, share_of_patients
+from custom.data.datasets import Slices
 from custom.errors import InputError
 from custom.files import digest
+from custom.labels import Data, Key
 from custom.scans.cases import find_cases
 from custom.scans.geometry import axial_view
-from custom.training.cache import Stack, cache_scans
-from custom.training.datalist import MASK_KEYS, Entry, share_of_patients
-from custom.training.datasets import Slices
 
 
 class Identifyd(Transform):
     """Note `identities`: hashes of the voxels and of the DICOM patient, by which a held-out scan's copies are known."""
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        scan = data["scan"]
+    def __call__(self, data: Data) -> Data:
+        scan = data[Key.SCAN]
         identities = [hashlib.sha256(axial_view(scan.hu, scan.affine)[0][:, ::4, ::4].tobytes()).hexdigest()]
         if scan.sources and (patient := str(scan.sources[0].header.get("PatientID") or "")):
             identities.append(digest([patient, str(scan.sources[0].header.get("PatientName") or "")]))
-        return {**data, "identities": identities}
+        return {**data, Key.IDENTITIES: identities}
 
 
 def images_of(entries: Sequence[Entry]) -> list[Entry]:
-    return [{"image": entry["image"], "patient": entry["patient"]} for entry in entries]
+    return [{Key.IMAGE: entry[Key.IMAGE], Key.PATIENT: entry[Key.PATIENT]} for entry in entries]
 
 
 def unlabelled_entries(folder: Path | None, splits: Mapping[str, list[Entry]] | None, skip: Path) -> list[Entry]:
@@ -43,27 +44,27 @@ def unlabelled_entries(folder: Path | None, splits: Mapping[str, list[Entry]] | 
         return images_of(splits["training"])
     listed = [entry for entries in (splits or {}).values() for entry in entries]
     masks = {entry[key] for entry in listed for key in MASK_KEYS if key in entry}
-    patients = {entry["image"]: entry["patient"] for entry in listed}
+    patients = {entry[Key.IMAGE]: entry[Key.PATIENT] for entry in listed}
     cases = [case for case in find_cases(folder, skip) if case.path.resolve() not in masks]
     return [
-        {"image": case, "patient": patients[case.path.resolve()]}
+        {Key.IMAGE: case, Key.PATIENT: patients[case.path.resolve()]}
         if case.path.resolve() in patients
-        else {"image": case, "patient": case.name, "unlisted_name": case.name.casefold()}
+        else {Key.IMAGE: case, Key.PATIENT: case.name, Key.UNLISTED_NAME: case.name.casefold()}
         for case in cases
     ]
 
 
 def without_held_out(stacks: Sequence[Stack], held: Sequence[Stack]) -> list[Stack]:
     """Drop a scan that has a held-out one's patient, voxels or DICOM patient, or that patient's name in its path."""
-    identities = {identity for stack in held for identity in stack.facts["identities"]}
-    patients = {stack.entry["patient"] for stack in held}
+    identities = {identity for stack in held for identity in stack.facts[Key.IDENTITIES]}
+    patients = {stack.entry[Key.PATIENT] for stack in held}
     named = re.compile("|".join(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])" for name in patients) or "(?!)")
     return [
         stack
         for stack in stacks
-        if stack.entry["patient"] not in patients
-        and identities.isdisjoint(stack.facts["identities"])
-        and not named.search(stack.entry.get("unlisted_name", ""))
+        if stack.entry[Key.PATIENT] not in patients
+        and identities.isdisjoint(stack.facts[Key.IDENTITIES])
+        and not named.search(stack.entry.get(Key.UNLISTED_NAME, ""))
     ]
 
 
@@ -87,15 +88,15 @@ class UnlabelledSlices(Slices):
         found = cache_scans(data, transform, cache_dir, skip_unreadable=True)
         stacks = without_held_out(found, cache_scans(held, transform, cache_dir))
         left_out = len(found) - len(stacks)
-        chosen = {entry["patient"] for entry in share_of_patients([stack.entry for stack in stacks], fraction)}
-        stacks = [stack for stack in stacks if stack.entry["patient"] in chosen and stack.facts["has_lung"].any()]
+        chosen = {entry[Key.PATIENT] for entry in share_of_patients([stack.entry for stack in stacks], fraction)}
+        stacks = [stack for stack in stacks if stack.entry[Key.PATIENT] in chosen and stack.facts[Key.HAS_LUNG].any()]
         if not stacks:
             raise InputError(f"none of the {len(data)} scans is readable, shows lungs and is not held out.")
-        super().__init__(stacks, [np.flatnonzero(stack.facts["has_lung"]) for stack in stacks])
+        super().__init__(stacks, [np.flatnonzero(stack.facts[Key.HAS_LUNG]) for stack in stacks])
         print(f"pre-training on {len(self)} slices of {len(stacks)} scans; {left_out} held-out scans are left out")
 
     def __getitem__(self, item: int) -> dict[str, Any]:
-        return {"image": super().__getitem__(item)["image"], "index": item}
+        return {Key.IMAGE: super().__getitem__(item)[Key.IMAGE], "index": item}
 
 
 class PatientBatches(Sampler[list[int]]):
@@ -107,7 +108,7 @@ class PatientBatches(Sampler[list[int]]):
     def __init__(self, dataset: Slices, batch_size: int, batches: int) -> None:
         if not 2 <= batch_size <= len(dataset):
             raise InputError(f"--batch_size must be from 2 to the number of slices, {len(dataset)}.")
-        _, patient_of_stack = np.unique([stack.entry["patient"] for stack in dataset.stacks], return_inverse=True)
+        _, patient_of_stack = np.unique([stack.entry[Key.PATIENT] for stack in dataset.stacks], return_inverse=True)
         patients = patient_of_stack[dataset.index[:, 0]]
         self.items = np.split(patients.argsort(kind="stable"), np.bincount(patients).cumsum()[:-1])
         self.batch_size, self.batches = batch_size, batches

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch.nn import functional
 
-from custom.training.augment import Batch, chance, coordinates, uniform, warp
+from custom.data.augment import Batch, chance, coordinates, level, uniform, warp
+from custom.labels import Key
 
 VIEWS, TURNS = 2, 4
 
@@ -30,22 +31,22 @@ class RandCrop:
     area: Sequence[float] = (0.3, 1.0)
 
     def __call__(self, batch: Batch) -> Batch:
-        image = batch["image"]
+        image = batch[Key.IMAGE]
         side, aspect = uniform(image, *self.area).sqrt(), uniform(image, -0.15, 0.15).exp()
         crop = chance(image, self.prob)
         x, y = (torch.where(crop, reach.clamp(max=1), 1) for reach in (side * aspect, side / aspect))
         cells = x, 0 * x, (1 - x) * uniform(image, -1, 1), 0 * y, y, (1 - y) * uniform(image, -1, 1)
-        return {"image": warp(image, torch.cat(cells, 1).view(-1, 2, 3), self.size)}
+        return {Key.IMAGE: warp(image, torch.cat(cells, 1).view(-1, 2, 3), self.size)}
 
 
 @dataclass
 class KeepTarget:
     """Make `label` what `source` is now."""
 
-    source: str = "image"
+    source: str = Key.IMAGE
 
     def __call__(self, batch: Batch) -> Batch:
-        return {"label": batch[self.source]}
+        return {Key.LABEL: batch[self.source]}
 
 
 @dataclass
@@ -57,11 +58,11 @@ class RandJitter:
     contrast: float = 0.4
 
     def __call__(self, batch: Batch) -> Batch:
-        image = batch["image"]
+        image = batch[Key.IMAGE]
         bright = (image * uniform(image, 1 - self.brightness, 1 + self.brightness)).clamp(0, 1)
         mean = bright.mean((1, 2, 3), keepdim=True)
         jittered = (mean + (bright - mean) * uniform(image, 1 - self.contrast, 1 + self.contrast)).clamp(0, 1)
-        return {"image": torch.where(chance(image, self.prob), jittered, image)}
+        return {Key.IMAGE: torch.where(chance(image, self.prob), jittered, image)}
 
 
 @dataclass
@@ -72,12 +73,12 @@ class RandErase:
     area: Sequence[float] = (0.1, 0.2)
 
     def __call__(self, batch: Batch) -> Batch:
-        image = batch["image"]
+        image = batch[Key.IMAGE]
         side, aspect = uniform(image, *self.area).sqrt(), uniform(image, -0.5, 0.5).exp()
         erased = chance(image, self.prob)
         for axis, reach in zip(coordinates(image), (side * aspect, side / aspect), strict=True):
             erased = erased & ((axis - (1 - reach) * uniform(image, -1, 1)).abs() < reach)
-        return {"image": image.masked_fill(erased, 0)}
+        return {Key.IMAGE: image.masked_fill(erased, 0)}
 
 
 @dataclass
@@ -89,9 +90,9 @@ class RandBinarise:
     level_hu: float = -359
 
     def __call__(self, batch: Batch) -> Batch:
-        image, (low, high) = batch["image"], self.window_hu
-        binary = (image > (self.level_hu - low) / (high - low)).to(image.dtype)
-        return {"image": torch.where(chance(image, self.prob), binary, image)}
+        image = batch[Key.IMAGE]
+        binary = (image > level(self.level_hu, self.window_hu)).to(image.dtype)
+        return {Key.IMAGE: torch.where(chance(image, self.prob), binary, image)}
 
 
 @dataclass
@@ -102,12 +103,12 @@ class RandMaskPatches:
     patch_size: int = 8
 
     def __call__(self, batch: Batch) -> Batch:
-        image = batch["image"]
+        image = batch[Key.IMAGE]
         draws = torch.rand(len(image), 1, *(size // self.patch_size for size in image.shape[2:]), device=image.device)
-        return {"image": image.masked_fill(functional.interpolate(draws, image.shape[2:]) < self.share, 0)}
+        return {Key.IMAGE: image.masked_fill(functional.interpolate(draws, image.shape[2:]) < self.share, 0)}
 
 
 @dataclass
 class FourTurns:
     def __call__(self, batch: Batch) -> Batch:
-        return {key: torch.cat([batch[key].rot90(k, (2, 3)) for k in range(TURNS)]) for key in ("image", "label")}
+        return {key: torch.cat([batch[key].rot90(k, (2, 3)) for k in range(TURNS)]) for key in (Key.IMAGE, Key.LABEL)}

@@ -1,1 +1,1 @@
-"""Write results for people and programs: JSON, CSV, HTML and DICOM."""
+"""Views of a `Report` for people and programs: JSON, CSV, HTML and DICOM."""

@@ -6,32 +6,33 @@ from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 
-import numpy as np
+from pydicom.config import IGNORE
 from pydicom.uid import UID
 
 from custom.errors import InputError
-from custom.names import SEG, SR
-from custom.scans.scan import Scan, SourceImage
+from custom.files import SEG, SR
+from custom.flags import Code, Flag
+from custom.report.result import Result
+from custom.scans.scan import SourceImage
 from custom.scans.tags import text
 
 SHARED_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
 
 
-def write_dicom(folder: Path, scan: Scan, mask: np.ndarray, report: dict) -> None:
-    """Write both `seg.dcm` and `sr.dcm`, or neither and add a sentence to `report["flags"]`. NIfTI gets nothing."""
-    if not any(scan.sources):
+def write_dicom(folder: Path, result: Result) -> None:
+    """Write both `seg.dcm` and `sr.dcm`, or neither and flag the report. NIfTI gets nothing."""
+    if not any(result.scan.sources):
         return
     try:
         with _collector_paused():
-            files = _encode(scan, mask, report)
+            files = _encode(result)
     except MemoryError:
         raise
-    except InputError as error:
-        report["flags"].append(f"No DICOM SEG or SR was written: {error}.")
     except Exception as error:  # pydicom and highdicom raise many kinds on a malformed header
-        # The message may quote a value that names the patient.
-        cause = f"a header of the source images breaks the DICOM standard ({type(error).__name__})"
-        report["flags"].append(f"No DICOM SEG or SR was written: {cause}.")
+        # Their messages may quote a value that names the patient.
+        broken = f"a header of the source images breaks the DICOM standard ({type(error).__name__})"
+        cause = error if isinstance(error, InputError) else broken
+        result.report.flags.append(Flag(Code.NO_DICOM_OUTPUT, f"No DICOM SEG or SR was written: {cause}."))
     else:
         for name, file in files.items():
             (folder / name).write_bytes(file.getbuffer())
@@ -52,7 +53,7 @@ def _collector_paused() -> Iterator[None]:
 def _check_uids(sources: list[SourceImage]) -> None:
     keywords = (*SHARED_UIDS, "SOPClassUID", "SOPInstanceUID")
     uids = {keyword: {text(source.header, keyword) for source in sources} for keyword in keywords}
-    if invalid := [keyword for keyword in keywords if not all(UID(uid).is_valid for uid in uids[keyword])]:
+    if invalid := [keyword for keyword in keywords if not all(UID(uid, IGNORE).is_valid for uid in uids[keyword])]:
         raise InputError(f"the source images have a blank or invalid {', '.join(invalid)}")
     if mixed := [keyword for keyword in SHARED_UIDS if len(uids[keyword]) > 1]:
         raise InputError(f"the source images differ in {', '.join(mixed)}")
@@ -60,8 +61,8 @@ def _check_uids(sources: list[SourceImage]) -> None:
         raise InputError("several source images have the same SOPInstanceUID")
 
 
-def _encode(scan: Scan, mask: np.ndarray, report: dict) -> dict[str, BytesIO]:
-    sources = [source for source in scan.sources if source]
+def _encode(result: Result) -> dict[str, BytesIO]:
+    sources = [source for source in result.scan.sources if source]
     _check_uids(sources)
 
     # Only scans that get this far pay for importing highdicom.
@@ -69,8 +70,8 @@ def _encode(scan: Scan, mask: np.ndarray, report: dict) -> dict[str, BytesIO]:
     from custom.report.dicom_sr import make_sr
 
     headers = list({source.header.SOPInstanceUID: source.header for source in sources}.values())
-    seg = make_seg(scan, mask, headers, report["run"]["versions"]["covid_ct_severity"])
-    sr = make_sr(seg, headers, report)
+    seg = make_seg(result, headers)
+    sr = make_sr(seg, headers, result.report)
     files = {SEG: BytesIO(), SR: BytesIO()}
     for dataset, file in zip((seg, sr), files.values(), strict=True):
         # The patient goes in last and unchecked: a PACS matches the values that it holds, valid or not.

@@ -1,5 +1,6 @@
 """The mask as a binary DICOM Segmentation, frame for frame on the source images."""
 
+from itertools import batched
 from typing import Any
 
 import highdicom as hd
@@ -10,12 +11,14 @@ from pydicom.sr.coding import Code
 from pydicom.uid import CTImageStorage
 from pydicom.valuerep import format_number_as_ds
 
+from custom import NAME, __version__
 from custom.errors import InputError
+from custom.labels import LUNG, OPACITY
 from custom.report.pictures import LUNG_RGB, OPACITY_RGB
-from custom.scans.scan import LUNG, OPACITY, Scan, SourceImage
+from custom.report.result import Result
+from custom.scans.scan import Scan, SourceImage
 from custom.scans.tags import numbers
 
-NAME = "covid_ct_severity"
 SERIES_NUMBER = 9001
 SEGMENTS = (
     (LUNG, "Lung", codes.SCT.AnatomicalStructure, codes.SCT.Lung, LUNG_RGB),
@@ -31,29 +34,20 @@ COPIED = (
 )
 
 
-class _NestedSegmentation(hd.seg.Segmentation):
-    """Reads a label map so that each segment includes the later ones.
+def make_seg(result: Result, headers: list[Dataset]) -> hd.seg.Segmentation:
+    """A Segmentation whose patient is still blank. `headers` holds each source file once.
 
-    highdicom's own way to overlap segments is a 4D array, which it sums in 64 bits: 11 bytes a voxel in all.
+    highdicom takes segments that overlap only as a 4D array, which it sums in 64 bits: 11 bytes a voxel in all. So it
+    lays out the frames from one byte of pixels each, which says whether the frame is empty, and then they are filled.
     """
-
-    def _get_segment_pixel_array(self, plane: np.ndarray, segment_number: int, **_: Any) -> np.ndarray:  # type: ignore[override]
-        self.SegmentsOverlap = "YES"
-        return (plane >= segment_number).view(np.uint8)
-
-
-def make_seg(scan: Scan, mask: np.ndarray, headers: list[Dataset], version: str) -> hd.seg.Segmentation:
-    """A Segmentation whose patient is still blank. `headers` holds each source file once."""
-    sources = {f"2.25.{index}": source for index, source in enumerate(scan.sources) if source}
-    planes = np.ascontiguousarray(mask.T)
-    if len(sources) < len(planes):
-        planes = planes[[source is not None for source in scan.sources]]
-
-    seg = _NestedSegmentation(
-        source_images=_stand_ins(sources, scan),
-        pixel_array=planes,
+    scan, planes = result.scan, result.mask.T
+    sources = {f"2.25.{index}": (source, planes[index]) for index, source in enumerate(scan.sources) if source}
+    present = np.array([[plane.max() >= value for value, *_ in SEGMENTS] for _, plane in sources.values()])
+    seg = hd.seg.Segmentation(
+        source_images=_stand_ins({uid: source for uid, (source, _) in sources.items()}, scan),
+        pixel_array=np.tile(present[:, None, None], (1, 1, 8, 1)),
         segmentation_type="BINARY",
-        segment_descriptions=[_describe(*segment, version) for segment in SEGMENTS],
+        segment_descriptions=[_describe(*segment) for segment in SEGMENTS],
         series_instance_uid=hd.UID(),
         series_number=SERIES_NUMBER,
         series_description="Lung and opacity segmentation (research only)",
@@ -61,34 +55,36 @@ def make_seg(scan: Scan, mask: np.ndarray, headers: list[Dataset], version: str)
         instance_number=1,
         manufacturer=NAME,
         manufacturer_model_name=NAME,
-        software_versions=version,
+        software_versions=__version__,
         device_serial_number="0",
         content_label="LUNG_OPACITY",
     )
-    if seg.SegmentsOverlap != "YES":
-        raise InputError(f"highdicom {hd.__version__} is not supported")
-
-    for frame in seg.PerFrameFunctionalGroupsSequence:
-        reference = frame.DerivationImageSequence[0].SourceImageSequence[0]
+    frames = [
+        (frame.DerivationImageSequence[0].SourceImageSequence[0], frame.SegmentIdentificationSequence[0])
+        for frame in seg.PerFrameFunctionalGroupsSequence
+    ]
+    pixels = (sources[image.ReferencedSOPInstanceUID][1] >= part.ReferencedSegmentNumber for image, part in frames)
+    # Frames are not padded, so only every eighth is sure to start on a byte.
+    bits = b"".join(np.packbits(eight, bitorder="little").tobytes() for eight in batched(pixels, 8, strict=False))
+    seg.Rows, seg.Columns, seg.PixelData = *planes.shape[1:], bits + bytes(len(bits) % 2)
+    for image, _ in frames:
         # The two frames of a slice share one reference.
-        if source := sources.pop(reference.ReferencedSOPInstanceUID, None):
-            _refer(reference, source.header, source.frame)
-    references = [_refer(Dataset(), header) for header in headers]
-    seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence = references
+        if found := sources.pop(image.ReferencedSOPInstanceUID, None):
+            _refer(image, found[0].header, found[0].frame)
+    seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence = [_refer(Dataset(), header) for header in headers]
     del seg.SourceImageSequence
     return seg
 
 
-def _describe(
-    number: int, label: str, category: Code, kind: Code, rgb: tuple[int, int, int], version: str
-) -> hd.seg.SegmentDescription:
+def _describe(number: int, label: str, category: Code, kind: Code, rgb: Any) -> hd.seg.SegmentDescription:
+    algorithm = hd.AlgorithmIdentificationSequence(NAME, codes.DCM.ArtificialIntelligence, __version__)
     return hd.seg.SegmentDescription(
         segment_number=number,
         segment_label=label,
         segmented_property_category=category,
         segmented_property_type=kind,
         algorithm_type="AUTOMATIC",
-        algorithm_identification=hd.AlgorithmIdentificationSequence(NAME, codes.DCM.ArtificialIntelligence, version),
+        algorithm_identification=algorithm,
         tracking_id=label,
         tracking_uid=hd.UID(),
         anatomic_regions=[codes.SCT.Lung],
@@ -105,7 +101,7 @@ def _stand_ins(sources: dict[str, SourceImage], scan: Scan) -> list[Dataset]:
     first = next(iter(sources.values()))
     shared = Dataset()
     shared.SOPClassUID, shared.Modality = CTImageStorage, "CT"
-    shared.Columns, shared.Rows = scan.hu.shape[:2]
+    shared.Columns, shared.Rows = 8, 1
     for keyword in filter(first.header.get, COPIED):
         shared.add(first.header[keyword])
     shared.ImageOrientationPatient = _geometry(first, "PlaneOrientationSequence", "ImageOrientationPatient", 6)

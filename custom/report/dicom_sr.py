@@ -11,46 +11,43 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
-from custom.report.dicom_seg import NAME, SERIES_NUMBER
+from custom import NAME
+from custom.measure.report import FIGURES, LEFT, RIGHT, Figures, Lesion, Report
+from custom.report.dicom_seg import SERIES_NUMBER
 
 SCHEME = "99LUNGOPACITY"
 """The private scheme for what DICOM has no code for. Its values are named after the keys of `report.json`."""
-ML, PERCENT = Code("ml", "UCUM", "milliliter"), codes.UCUM.Percent
-FIGURES = {
-    "lung_ml": (Code("lung_ml", SCHEME, "Lung volume, opacity included"), ML),
-    "opacity_ml": (Code("opacity_ml", SCHEME, "Opacity volume"), ML),
-    "opacity_percent": (Code("opacity_percent", SCHEME, "Opacity as percent of lung"), PERCENT),
-    "high_opacity_percent": (Code("high_opacity", SCHEME, "Opacity at -200 HU or more as percent of lung"), PERCENT),
-}
-SIDES = {"right": codes.SCT.Right, "left": codes.SCT.Left}
+ML = Code("ml", "UCUM", "milliliter")
+UNITS = {"ml": ML, "%": codes.UCUM.Percent}
+SIDES = {RIGHT: codes.SCT.Right, LEFT: codes.SCT.Left}
 LISTED_LESIONS = 5
 RESEARCH_USE = "For research use only. Not a medical device, and not a diagnosis."
 
 
-def make_sr(seg: Dataset, headers: list[Dataset], report: dict) -> sr.Comprehensive3DSR:
+def make_sr(seg: Dataset, headers: list[Dataset], report: Report) -> sr.Comprehensive3DSR:
     """A Structured Report in the study of `seg`, with its patient."""
-    lung = _segment_group(seg, 0, [sr.Measurement(codes.SCT.Volume, float(report["lung_ml"]), ML)])
+    lung = _segment_group(seg, 0, [sr.Measurement(codes.SCT.Volume, report.lung_ml, ML)])
     opacity = _segment_group(
         seg,
         1,
         [
-            sr.Measurement(codes.SCT.Volume, float(report["opacity_ml"]), ML),
-            *_figures(report, ["opacity_percent", "high_opacity_percent"]),
-            sr.Measurement(Code("lesions", SCHEME, "Number of lesions"), len(report["lesions"]), codes.UCUM.NoUnits),
+            sr.Measurement(codes.SCT.Volume, report.opacity_ml, ML),
+            *_figures(report, without=("lung_ml", "opacity_ml")),
+            sr.Measurement(Code("lesions", SCHEME, "Number of lesions"), len(report.lesions), codes.UCUM.NoUnits),
         ],
         qualitative_evaluations=[
-            sr.QualitativeEvaluation(Code(key, SCHEME, name), Code(report[key], SCHEME, report[key]))
+            sr.QualitativeEvaluation(Code(key, SCHEME, name), Code(getattr(report, key), SCHEME, getattr(report, key)))
             for key, name in (("grade", "Grade of opacity"), ("ct_score", "CT score (MosMed scale)"))
         ],
     )
-    for sentence in RESEARCH_USE, report["grade_reason"], *report["flags"]:
+    for sentence in RESEARCH_USE, report.grade_reason, *(flag.text for flag in report.flags):
         # The file takes the character set of the study, and only ASCII is in all of them.
         text = sentence.encode("ascii", "replace").decode()
         opacity[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS"))
-    sides = [_group(f"{side.capitalize()} lung", side, _figures(report[side], list(FIGURES))) for side in SIDES]
+    sides = [_group(f"{side.capitalize()} lung", side, _figures(getattr(report, side))) for side in SIDES]
     lesions = [
         _lesion_group(number, lesion, seg.FrameOfReferenceUID)
-        for number, lesion in enumerate(report["lesions"][:LISTED_LESIONS], 1)
+        for number, lesion in enumerate(report.lesions[:LISTED_LESIONS], 1)
     ]
 
     device = sr.DeviceObserverIdentifyingAttributes(generate_uid(entropy_srcs=[NAME, seg.SoftwareVersions]), NAME)
@@ -75,8 +72,12 @@ def make_sr(seg: Dataset, headers: list[Dataset], report: dict) -> sr.Comprehens
     )
 
 
-def _figures(part: dict, keys: list[str]) -> list[sr.Measurement]:
-    return [sr.Measurement(FIGURES[key][0], float(part[key]), FIGURES[key][1]) for key in keys]
+def _figures(part: Figures, without: tuple[str, ...] = ()) -> list[sr.Measurement]:
+    return [
+        sr.Measurement(Code(shown.code or name, SCHEME, shown.meaning), float(getattr(part, name)), UNITS[shown.unit])
+        for name, shown in FIGURES.items()
+        if name not in without
+    ]
 
 
 def _segment_group(
@@ -108,12 +109,12 @@ def _group(
     )
 
 
-def _lesion_group(number: int, lesion: dict, frame_of_reference_uid: str) -> sr.MeasurementsAndQualitativeEvaluations:
-    centre_lps_mm = np.multiply([lesion["centre_mm"]], (-1.0, -1.0, 1.0))
+def _lesion_group(number: int, lesion: Lesion, frame_of_reference_uid: str) -> sr.MeasurementsAndQualitativeEvaluations:
+    centre_lps_mm = np.multiply([lesion.centre_mm], (-1.0, -1.0, 1.0))
     centre = sr.CoordinatesForMeasurement3D("POINT", centre_lps_mm, frame_of_reference_uid, purpose=codes.DCM.Center)
     measurements = [
-        sr.Measurement(codes.SCT.Volume, float(lesion["volume_ml"]), ML, referenced_coordinates=[centre]),
-        sr.Measurement(codes.SCT.LongAxis, float(lesion["diameter_mm"]), codes.UCUM.Millimeter),
-        sr.Measurement(codes.DCM.MeanAttenuationCoefficient, float(lesion["mean_hu"]), codes.UCUM.HounsfieldUnit),
+        sr.Measurement(codes.SCT.Volume, lesion.volume_ml, ML, referenced_coordinates=[centre]),
+        sr.Measurement(codes.SCT.LongAxis, lesion.diameter_mm, codes.UCUM.Millimeter),
+        sr.Measurement(codes.DCM.MeanAttenuationCoefficient, float(lesion.mean_hu), codes.UCUM.HounsfieldUnit),
     ]
-    return _group(f"Lesion {number}", lesion["side"], measurements, finding_type=codes.DCM.AbnormalOpacity)
+    return _group(f"Lesion {number}", lesion.side, measurements, finding_type=codes.DCM.AbnormalOpacity)

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from custom.names import PAGE, THUMBNAIL
+from custom.files import PAGE, THUMBNAIL
+from custom.labels import LUNG, OPACITY
+from custom.measure.report import FIGURES, HIGH_HU
 from custom.report.pictures import PANEL_PX, WINDOW_HU, Chest, Picture
+from custom.report.result import Result
 from custom.report.templates import render
 from custom.scans.geometry import spacing_mm
-from custom.scans.scan import LUNG, OPACITY, Scan
 
-HISTOGRAM_HU = (-1050, 250)
 BIN_HU = 20
 
 
-def write_page(folder: Path, scan: Scan, mask: np.ndarray, report: dict) -> None:
-    """Write `report.html` and `thumbnail.jpg`. Every printed figure comes from `report`."""
-    chest = Chest(scan, mask)
+def write_page(folder: Path, result: Result) -> None:
+    """Write `report.html` and `thumbnail.jpg`. Every printed figure comes from the report."""
+    scan, chest = result.scan, Chest(result.scan, result.mask)
     slices = len(chest.hu)
     axials = [
         _panel(chest.axial(index)) | {"position_mm": chest.position_mm(index), "depth": 1 - (index + 0.5) / slices}
@@ -27,7 +28,9 @@ def write_page(folder: Path, scan: Scan, mask: np.ndarray, report: dict) -> None
     ]
     page = render(
         "page.html",
-        report=report,
+        report=result.report,
+        columns=FIGURES,
+        high_hu=HIGH_HU,
         shape=scan.hu.shape,
         spacing_mm=spacing_mm(scan.affine).tolist(),
         panel_px=PANEL_PX,
@@ -64,7 +67,7 @@ def _profile(chest: Chest) -> dict[str, Any]:
 
 
 def _histogram(chest: Chest) -> dict[str, Any]:
-    low, high = HISTOGRAM_HU
+    low, high = WINDOW_HU
     hu, mask = chest.sample_hu[..., ::2], chest.sample_mask[..., ::2]
     clear, opacity = (
         np.bincount((hu[mask == label].clip(low, high - 1) - low) // BIN_HU, minlength=(high - low) // BIN_HU)
@@ -73,4 +76,4 @@ def _histogram(chest: Chest) -> dict[str, Any]:
     # On a linear scale, the peak of aerated lung would flatten the opacity to nothing.
     lung, marked = np.sqrt(clear + opacity), np.sqrt(opacity)
     top = max(lung.max(), 1)
-    return {"lung": _steps(lung, top), "opacity": _steps(marked, top), "range_hu": HISTOGRAM_HU}
+    return {"lung": _steps(lung, top), "opacity": _steps(marked, top)}

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from custom.scans.geometry import axial_view, spacing_mm
-from custom.scans.scan import OPACITY, Scan
+from custom.labels import OPACITY
+from custom.scans.body import find_body
+from custom.scans.geometry import axial_view, spacing_mm, span
+from custom.scans.scan import Scan
 
 LUNG_RGB, OPACITY_RGB = (14, 165, 233), (249, 115, 22)
 """Blue and orange stay apart for colour-blind readers."""
@@ -35,8 +37,8 @@ class Chest:
         sample_hu, sample_mask = hu[sparse].copy("K"), mask[sparse].copy("K")
 
         # The body sets the cut, because a cut to the mask would hide a lung that the mask misses.
-        body = ((sample_hu > -400).mean(axis=0) > 0.2) | sample_mask.any(axis=0)
-        rows, columns = _span(body.any(axis=1), margin=2), _span(body.any(axis=0), margin=4)
+        body = find_body(sample_hu[::4], *(self.spacing_mm * self.step)[1:])
+        rows, columns = body.pixels(*body.box(margin=2))
         self.sample_hu, self.sample_mask = sample_hu[:, rows, columns], sample_mask[:, rows, columns]
         rows, columns = (slice(s.start * n, s.stop * n) for s, n in zip((rows, columns), self.step[1:], strict=True))
         self.hu, self.mask = hu[:, rows, columns], mask[:, rows, columns]
@@ -54,7 +56,7 @@ class Chest:
 
     def key_slices(self, count: int) -> list[int]:
         """From head to foot, the slice with most opacity in each of `count` equal parts of the lungs' height."""
-        levels = np.arange(len(self.lung_cm2))[_span(self.lung_cm2 > 0)]
+        levels = np.arange(len(self.lung_cm2))[span(self.lung_cm2 > 0)]
         parts = [part for part in np.array_split(levels, count)[::-1] if len(part)]
         # The taper keeps the choices of neighbouring parts apart, and picks the middle of a clear part.
         scores = [(self.opacity_cm2[part] + 1e-6) * np.hanning(len(part) + 2)[1:-1] ** 0.5 for part in parts]
@@ -90,11 +92,6 @@ class Chest:
         for letter, x in ("R", 5), ("L", sheet.width - 12):
             ImageDraw.Draw(sheet).text((x, 3), letter, "white", font_size=13, stroke_width=1, stroke_fill="black")
         return sheet
-
-
-def _span(present: np.ndarray, margin: int = 0) -> slice:
-    """From the first true value to the last; everything if there is none."""
-    return slice(max(int(present.argmax()) - margin, 0), len(present) - int(present[::-1].argmax()) + margin)
 
 
 def _fit(size_mm: np.ndarray, box_px: tuple[int, int]) -> tuple[tuple[int, int], float]:

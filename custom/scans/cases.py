@@ -14,12 +14,13 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from custom.errors import InputError
+from custom.files import INDEX, SUMMARY
 from custom.scans import files
 from custom.scans.limits import check_files, check_unpacked
 from custom.scans.nifti import image_of_pair
 from custom.scans.studies import Studies
 
-RESERVED = re.compile(r"(?i)summary\.csv|index\.html|(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+RESERVED = re.compile(rf"(?i){re.escape(SUMMARY)}|{re.escape(INDEX)}|(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 MAX_NAME_BYTES = 120
 
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 import numpy as np
 
 from custom.errors import InputError
-from custom.scans.hounsfield import enclosed_air
+from custom.scans.body import find_body
 from custom.scans.pixels import read_hu
 from custom.scans.stacks import Stack
 from custom.scans.tags import text
 
-LOOK_EVERY_MM, LOOK_PIXEL_MM = 25, 3
+LOOK_EVERY_MM = 25
 ENOUGH_OF_BEST = 0.85
 SHARP = re.compile(r"LUNG|BONE|EDGE|SHARP|DETAIL|^(Y[A-D]|[DEL])$|FC(3|5|8)\d|^[A-Z]{1,2}(5[5-9]|[6-9]\d)|^[BI]5\d")
 PREFERENCES = (
@@ -59,13 +59,13 @@ def _faults(stack: Stack) -> tuple:
 def _lung_ml(stack: Stack) -> float | None:
     """A rough volume of the air inside the body. The same heights are looked at in every stack, so they compare."""
     _, picks = np.unique(np.floor(stack.heights_mm / LOOK_EVERY_MM), return_index=True)
-    stride = max(1, round(LOOK_PIXEL_MM / stack.first.pixel_mm.max()))
     pixels = {}
     for pick in picks:
         with suppress(InputError):
-            pixels[pick] = enclosed_air(read_hu(stack.places[pick][0])[::stride, ::stride]).sum()
+            body = find_body(read_hu(stack.places[pick][0])[None], *stack.first.pixel_mm.clip(min=0.1))
+            pixels[pick] = body.sealed_air().sum() * np.prod(body.block)
     if not pixels:
         return None
-    area_mm2 = np.array(list(pixels.values())) * stack.first.pixel_mm.prod() * stride**2
+    area_mm2 = np.array(list(pixels.values())) * stack.first.pixel_mm.prod()
     every_mm = np.arange(stack.heights_mm[0], stack.heights_mm[-1])
     return float(np.interp(every_mm, stack.heights_mm[list(pixels)], area_mm2).sum() / 1000)

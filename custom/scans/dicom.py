@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from custom.errors import InputError
+from custom.flags import Code, Flag
 from custom.scans.checks import FEW_SLICES, WIDE_STEP_MM, checked
 from custom.scans.choice import ranked, why_not
 from custom.scans.frames import INCOMPLETE, Frame, read_frames
@@ -58,9 +59,11 @@ def read_study(paths: list[Path], shown: list[Path], series: str | int | None, w
         if stack is not chosen
     ]
     if refusals:
-        scan.flags.append(f"Series {chosen.label} was read in place of a preferred one. {refusals[0]}")
+        note = f"Series {chosen.label} was read in place of a preferred one. {refusals[0]}"
+        scan.flags.append(Flag(Code.FALLBACK_SERIES, note))
     if damaged:
-        scan.flags.append(f"{len(damaged)} damaged file(s), such as {damaged[0]}, were left out.")
+        note = f"{len(damaged)} damaged file(s), such as {damaged[0]}, were left out."
+        scan.flags.append(Flag(Code.DAMAGED_FILES, note))
     scan.flags += _left_behind(chosen, stacks)
     return scan
 
@@ -102,9 +105,10 @@ def _assemble(stack: Stack) -> Scan:
     if stack.step_mm < WIDE_STEP_MM:
         _refuse_odd_slice(hu, frames)
     if repeats := len(stack.frames) - len(stack.places):
-        grid.flags.append(f"{repeats} repeated slice(s) were left out.")
+        grid.flags.append(Flag(Code.REPEATED_SLICES, f"{repeats} repeated slice(s) were left out."))
     if text(stack.first.tags, "LossyImageCompression") == "01":
-        grid.flags.append("The slices were compressed with loss, which changes their HU a little.")
+        note = "The slices were compressed with loss, which changes their HU a little."
+        grid.flags.append(Flag(Code.LOSSY_COMPRESSION, note))
     sources = [None if filled else _source(frame) for frame, filled in zip(frames, grid.is_filled, strict=True)]
     return Scan(hu.T, grid.affine, grid.flags, sources=sources)
 
@@ -125,13 +129,15 @@ def _source(frame: Frame) -> SourceImage:
     return SourceImage(header, None if frame.tags is header else frame.index + 1)
 
 
-def _left_behind(chosen: Stack, stacks: list[Stack]) -> list[str]:
+def _left_behind(chosen: Stack, stacks: list[Stack]) -> list[Flag]:
     """Flags for slices that were not read and may belong to the scan."""
     flags = set()
     for stack in (stack for stack in stacks if stack is not chosen):
         problem, is_same_series = stack.first.problem, stack.label == chosen.label
         if is_same_series and not problem and stack.normal @ chosen.normal > 0.9:
-            flags.add(f"Series {stack.label} also holds another acquisition or field of view, which was not read.")
+            note = f"Series {stack.label} also holds another acquisition or field of view, which was not read."
+            flags.add(Flag(Code.OTHER_ACQUISITION, note))
         elif problem in INCOMPLETE and (is_same_series or len(stack.frames) > FEW_SLICES):
-            flags.add(f"{len(stack.frames)} slice(s) of series {stack.label} were left out: each {problem}.")
-    return sorted(flags)
+            note = f"{len(stack.frames)} slice(s) of series {stack.label} were left out: each {problem}."
+            flags.add(Flag(Code.INCOMPLETE_SLICES, note))
+    return sorted(flags, key=lambda flag: flag.text)

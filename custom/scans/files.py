@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from custom.errors import InputError
-from custom.names import MASK, REPORT, SEG, SR
+from custom.files import MASK, REPORT, SEG, SR
 from custom.scans.limits import check_unpacked
 
 NIFTI = re.compile(r"(?i)\.(nii|hdr)(\.gz)?$")

@@ -2,6 +2,7 @@
 
 import numpy as np
 from nibabel import affines, orientations
+from numpy.typing import ArrayLike
 
 AXIAL = orientations.axcodes2ornt("SPL")
 
@@ -30,3 +31,9 @@ def axial_order(shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
     turn = orientations.io_orientation(affine)
     axis = turn[:, 0].tolist().index(2)
     return np.arange(shape[axis])[:: int(turn[axis, 1])]
+
+
+def span(present: ArrayLike, margin: int = 0) -> slice:
+    """From the first true element to the last, widened by `margin`; everything if none is true."""
+    found = np.flatnonzero(present)
+    return slice(max(int(found[0]) - margin, 0), int(found[-1]) + 1 + margin) if len(found) else slice(0, None)

@@ -1,9 +1,9 @@
 """Hounsfield units: how they are held, and how to tell that values are in them."""
 
 import numpy as np
-from scipy import ndimage
 
 from custom.errors import InputError
+from custom.scans.body import find_body
 
 AIR_HU = -1024
 SLAB_VOXELS = 2**20
@@ -16,15 +16,10 @@ def to_hu(values: np.ndarray) -> np.ndarray:
     return np.maximum(values, AIR_HU).astype(np.int16, copy=False)
 
 
-def enclosed_air(hu: np.ndarray) -> np.ndarray:
-    """Where one slice has air with tissue all round it: a cheap stand-in for the lungs."""
-    air = hu < -400
-    return air & ndimage.binary_fill_holes(~air)
-
-
-def check_hu(slices: np.ndarray, whole_chest: bool) -> None:
+def check_hu(slices: np.ndarray, spacing_mm: np.ndarray, whole_chest: bool) -> None:
     """Refuse values that cannot be a CT in HU, from a sample of the axial `slices`."""
-    hu = slices[tuple(slice(None, None, max(1, n // most)) for n, most in zip(slices.shape, (12, 96, 96), strict=True))]
+    steps = np.maximum(np.floor_divide(slices.shape, (12, 96, 96)), 1)
+    hu = slices[:: steps[0], :: steps[1], :: steps[2]]
     air, soft, dense = np.mean(hu < -750), np.mean((hu > -200) & (hu < 200)), np.mean(hu > 700)
     low, high = hu.min(), hu.max()
     if low == high:
@@ -39,13 +34,14 @@ def check_hu(slices: np.ndarray, whole_chest: bool) -> None:
         cause = f"they run from {low} to {high} with next to no air near -1000, as after windowing or normalising"
     elif soft < 0.02:
         cause = "next to none is soft tissue near 0, as after masking, windowing or rescaling twice"
-    elif whole_chest and _lungs_below_air(hu):
+    elif whole_chest and _lungs_below_air(hu, (steps * spacing_mm)[1:]):
         cause = "the lungs lie below the value of air, as when the rescale slope is wrong"
     else:
         return
     raise InputError(f"The values are not Hounsfield units (HU) of a chest CT: {cause}. Give the original scan.")
 
 
-def _lungs_below_air(hu: np.ndarray) -> bool:
-    lungs = np.concatenate([one[enclosed_air(one)] for one in hu])
-    return bool(lungs.size > 0.02 * hu.size and np.mean(lungs == AIR_HU) > 0.6)
+def _lungs_below_air(hu: np.ndarray, pixel_mm: np.ndarray) -> bool:
+    body = find_body(hu, *pixel_mm.clip(min=1))  # a wrong spacing is refused later, and must not make vast blocks
+    lungs = hu[:, :: body.block[0], :: body.block[1]][body.sealed_air()]
+    return bool(lungs.size > 0.02 * body.air.size and np.mean(lungs == AIR_HU) > 0.6)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from custom.scans.scan import LUNG, OPACITY, Scan
+from custom.labels import LUNG, OPACITY
+from custom.scans.scan import Scan
 
 FIELD_MM = (340.0, 280.0, 280.0)
 

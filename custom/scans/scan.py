@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset
 
-LUNG, OPACITY = 1, 2
-"""The values of a mask. 0 is background, and `LUNG` is lung without opacity."""
+from custom.flags import Flag
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Scan:
     Attributes:
         hu: int16, indexed as the NIfTI file is, or by DICOM column, row and slice.
         affine: from an index to RAS millimetres.
-        flags: sentences for the report about what the reader noticed or mended.
+        flags: what the reader noticed or mended.
         series: the DICOM series that was read, in plain values that name no patient.
         passed_over: the other series of the study, each with its `reason`.
         sources: for DICOM, the image behind each slice; `None` for a slice that fills a gap.
@@ -33,7 +32,7 @@ class Scan:
 
     hu: np.ndarray
     affine: np.ndarray
-    flags: list[str] = field(default_factory=list)
+    flags: list[Flag] = field(default_factory=list)
     series: dict[str, Any] | None = None
     passed_over: list[dict[str, Any]] = field(default_factory=list)
     sources: list[SourceImage | None] = field(default_factory=list, repr=False)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from custom.errors import InputError
+from custom.flags import Code, Flag
 from custom.scans.frames import Frame
 from custom.scans.limits import check_voxels
 from custom.scans.tags import number, public_text, text
@@ -24,7 +25,7 @@ class Grid:
     affine: np.ndarray
     nearest: np.ndarray
     is_filled: np.ndarray
-    flags: list[str]
+    flags: list[Flag]
 
 
 class Stack:
@@ -80,10 +81,11 @@ class Stack:
             finest_mm = gaps_mm[gaps_mm <= 1.2 * np.quantile(gaps_mm, 0.1, method="lower")].mean()
             finest_mm = usual_mm if abs(finest_mm / usual_mm - 1) < 0.2 else max(finest_mm, usual_mm / 4)
             targets_mm = np.linspace(0, self.length_mm, round(self.length_mm / finest_mm) + 1)
-            flags.append(
+            note = (
                 f"Slices are missing or unevenly spaced, with steps of {gaps_mm.min():.3g} to {gaps_mm.max():.3g} mm. "
                 f"The {len(heights_mm)} slices were laid on an even grid of {len(targets_mm)}, gaps taking the nearest."
             )
+            flags.append(Flag(Code.UNEVEN_SLICES, note))
         check_voxels((*self.first.image.shape[1:], len(targets_mm)))
         nearest = _nearest(targets_mm, heights_mm)
         is_filled = _nearest(heights_mm, targets_mm)[nearest] != np.arange(len(nearest))

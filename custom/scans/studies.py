@@ -12,7 +12,7 @@ from pydicom import Dataset
 from pydicom.filereader import read_partial
 from pydicom.uid import SecondaryCaptureImageStorage
 
-from custom.names import SEG, SR
+from custom.files import SEG, SR
 from custom.scans.files import DICOM_NAME
 from custom.scans.tags import is_ct, numbers, starts_as_dicom, text
 

@@ -1,18 +1,15 @@
 """Values from DICOM headers, which may be absent, empty or malformed, and may name the patient."""
 
-import logging
 import re
-import warnings
 from typing import IO, Any
 
 import numpy as np
-from pydicom import Dataset, config
+from pydicom import Dataset
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
 from pydicom.multival import MultiValue
 
-# pydicom quotes the values that it finds fault with, and does so on first use, long after a file was read.
-config.settings.reading_validation_mode = config.IGNORE
-warnings.filterwarnings("ignore", module="pydicom")
-logging.getLogger("pydicom").propagate = False
+ASCII_VRS = ("AS", "CS", "DA", "DS", "IS", "TM", "UI")
 
 
 def starts_as_dicom(file: IO[bytes]) -> bool:
@@ -30,7 +27,12 @@ def value(header: Dataset, keyword: str) -> Any:
 
 
 def text(header: Dataset, keyword: str) -> str:
-    found = value(header, keyword)
+    """Codes, dates and numbers are taken from their bytes, since pydicom's checks would print the faulty ones."""
+    raw = header.get_item(keyword) if dictionary_VR(keyword) in ASCII_VRS else None
+    if isinstance(raw, RawDataElement) and raw.VR in (*ASCII_VRS, None, "UN"):
+        found = (raw.value or b"").decode("latin-1").rstrip("\0 ").split("\\")
+    else:
+        found = value(header, keyword)
     parts = found if isinstance(found, MultiValue | list) else [found]
     return "\\".join(str(part).strip() for part in parts if part is not None)
 

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from custom.scans.geometry import span
+
 SLAB = 8
 
 
@@ -19,12 +21,6 @@ def linear_weights(size_in: int, size_out: int) -> Tensor:
     centres = (torch.arange(size_out, dtype=torch.float64) + 0.5) * step - 0.5
     weights = (1 - (torch.arange(size_in) - centres[:, None]).abs() / max(step, 1)).clamp(min=0)
     return (weights / weights.sum(1, keepdim=True)).float()
-
-
-def span(present: Tensor, margin: int = 0) -> slice:
-    """From the first true element to the last, widened by `margin`; everything if none is true."""
-    found = present.nonzero()
-    return slice(max(int(found[0]) - margin, 0), int(found[-1]) + 1 + margin) if len(found) else slice(0, None)
 
 
 def resampled_slabs(volume: np.ndarray, weights: Sequence[Tensor]) -> Iterator[Tensor]:

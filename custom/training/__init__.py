@@ -1,1 +1,1 @@
-"""Data, losses and handlers for the training jobs."""
+"""The loss, the optimiser and the handlers of the training jobs."""

@@ -9,8 +9,9 @@ from ignite import distributed
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
+from custom.charts import draw_curves
 from custom.files import write_csv
-from custom.report.charts import draw_curves
+from custom.labels import Key
 
 
 class Rows(list[dict[str, float]]):
@@ -51,7 +52,7 @@ class History:
     def count(self, engine: Any) -> None:
         for name, value in {"loss": engine.state.output["loss"], **getattr(engine.loss_function, "parts", {})}.items():
             self.sums[name] += value.detach()
-        self.slices += len(engine.state.batch["image"]) * distributed.get_world_size()
+        self.slices += len(engine.state.batch[Key.IMAGE]) * distributed.get_world_size()
         self.bar.update()
 
     def end_epoch(self, engine: Any) -> None:

@@ -5,15 +5,16 @@ from typing import Any
 
 import torch
 
+from custom.data.augment import Batch
+from custom.data.datalist import Entry
+from custom.labels import STRUCTURES, Key, channel
+from custom.networks.design import outputs_of
 from custom.networks.inferers import PrecisionInferer
 from custom.networks.weights import Weights
-from custom.slices.load import STRUCTURES
-from custom.training.augment import Batch
-from custom.training.datalist import Entry
 
 
-def unlabelled_structures(entries: Sequence[Entry]) -> list[str]:
-    return [name for name in STRUCTURES if not any(entry.keys() & {name, "label"} for entry in entries)]
+def unlabelled_structures(entries: Sequence[Entry]) -> list[Key]:
+    return [name for name in STRUCTURES if not any(entry.keys() & {name, Key.LABEL} for entry in entries)]
 
 
 def note_untrained(design: Mapping[str, Any], start: Weights | None, entries: Sequence[Entry]) -> dict[str, Any]:
@@ -28,17 +29,17 @@ class HoldUnlabelled:
     """In fine-tuning, hold an output that has no labels to the answers of the starting weights, lest it drift."""
 
     def __init__(self, start: Weights | None, entries: Sequence[Entry], device: str) -> None:
-        self.channels = []
+        self.held = {}
         if start and start.segments:
             held = set(unlabelled_structures(entries)) - set(start.design.get("untrained", []))
-            self.channels = [STRUCTURES.index(name) for name in held]
+            self.held = {name: outputs_of(start.design).index(name) for name in sorted(held)}
             self.teacher = start.segmenter(complete=False).to(device)
 
     def __repr__(self) -> str:
-        return f"HoldUnlabelled({self.channels})"
+        return f"HoldUnlabelled({list(self.held.values())})"
 
     @torch.no_grad()
     def __call__(self, batch: Batch) -> Batch:
-        for channel in self.channels:
-            batch["label"][:, channel] = PrecisionInferer()(batch["image"], self.teacher)[:, channel] > 0
+        for name, output in self.held.items():
+            channel(batch[Key.LABEL], name)[:, 0] = PrecisionInferer()(batch[Key.IMAGE], self.teacher)[:, output] > 0
         return batch

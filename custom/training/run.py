@@ -13,8 +13,10 @@ from monai.engines import IterationEvents
 from torch import nn
 
 from custom.errors import InputError
-from custom.files import atomic
+from custom.files import MODEL, atomic
 from custom.networks.weights import read_tensors
+
+LAST, BEST = "last.pt", "best.pt"
 
 
 def save(path: Path, content: Any) -> None:
@@ -23,7 +25,7 @@ def save(path: Path, content: Any) -> None:
             torch.save(content, file)
 
 
-def refuse_finished(output_dir: Path, overwrite: bool, result: str = "model.pt") -> None:
+def refuse_finished(output_dir: Path, overwrite: bool, result: str = MODEL) -> None:
     if (output_dir / result).exists() and not overwrite:
         raise InputError(f"{output_dir} holds a finished run. Choose another --output_dir, or give --overwrite True.")
 
@@ -62,7 +64,7 @@ class ResumableRun:
         engine.add_event_handler(Events.COMPLETED, self.finish)
 
     def resume(self, engine: Engine) -> None:
-        path = self.output_dir / "last.pt"
+        path = self.output_dir / LAST
         found = [read_tensors(path, "a stopped run") if distributed.get_rank() == 0 and path.exists() else None]
         if distributed.get_world_size() > 1:
             torch.distributed.broadcast_object_list(found)
@@ -100,15 +102,15 @@ class ResumableRun:
         score = engine.state.metrics.get("score", 0.0)
         if not self.best or score >= self.best["score"]:
             self.best = {"score": score, "epoch": engine.state.epoch, "weights": copy.deepcopy(weights)}
-            save(self.output_dir / "best.pt", weights)
+            save(self.output_dir / BEST, weights)
         progress = {"epoch": engine.state.epoch, "iteration": engine.state.iteration, "best": self.best}
         states = {name: part.state_dict() for name, part in self.states.items()}
-        save(self.output_dir / "last.pt", {"settings": self.settings, **progress, **states})
+        save(self.output_dir / LAST, {"settings": self.settings, **progress, **states})
 
     def finish(self, engine: Engine) -> None:
         self.network.load_state_dict(self.best["weights"])
-        save(self.output_dir / "model.pt", self.best["weights"])
+        save(self.output_dir / MODEL, self.best["weights"])
         if distributed.get_rank() == 0:
-            for name in ("last.pt", "best.pt"):
+            for name in (LAST, BEST):
                 (self.output_dir / name).unlink(missing_ok=True)
-            print(f"wrote {self.output_dir / 'model.pt'}, from epoch {self.best['epoch']}")
+            print(f"wrote {self.output_dir / MODEL}, from epoch {self.best['epoch']}")

@@ -9,6 +9,7 @@ import time
 import timeit
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import fire
@@ -18,8 +19,9 @@ from monai.networks import convert_to_onnx
 
 from custom.api import analyse
 from custom.command.configs import job_config
-from custom.command.process import begin
+from custom.command.process import take_over
 from custom.networks.weights import read_weights
+from custom.report.result import Result
 from custom.scans.cases import find_cases
 from tests.benchmarks.timing import phantom_of, table, timed
 from tests.jobs import SHIPPED, bundle_words, write
@@ -67,7 +69,7 @@ def lungmask(data, venv):
 
 def stages(data):
     """Seconds in each part, in a process that has run once already, and of the Python call."""
-    begin()
+    take_over()
     start_up = timed(sys.executable, "-c", "import gc; gc.disable(); import custom.command.configs; gc.freeze()")[0]
 
     def row(name, scan):
@@ -83,13 +85,10 @@ def stages(data):
 
         for _ in range(2):
             case = run("reading", [lambda path: {"image": find_cases(path)[0]}, *get("loading")], scan)
-            done = run("network", [get("segment")], run("slicing", get("slicing"), case))
+            done = run("network", [get("segment")], run("slicing", get("slicing") + get("to_chest"), case))
             done = run("post-processing", [get("postprocessing"), get("record")], done)
-            run(
-                "writing",
-                [get("folders").write],
-                {**done, "case": case["image"], "folder": next(FOLDERS), "fingerprint": ""},
-            )
+            result = Result(done["scan"], done["mask"], done["report"])
+            run("writing", [partial(get("folders").write, next(FOLDERS), case["image"], "")], result)
         run("analyse()", [analyse], scan)
         return name, f"{start_up:.2f}", *(f"{seconds[stage]:.2f}" for stage in header)
 
@@ -131,7 +130,7 @@ def interfaces():
 
     with contextmanager(serve)(folder) as url:
         rows = [("MONAI Label", *(warm(infer, url, folder / "mask.nii.gz", name) for name in sizes))]
-    begin()
+    take_over()
     network, batch = read_weights(SHIPPED).segmenter().requires_grad_(False), torch.rand(8, 3, 160, 192)
     program = torch.export.export(network, (batch,)).module()
     onnx = convert_to_onnx(network, [batch], input_names=["image"], use_trace=True)

@@ -54,14 +54,14 @@ def main(data, checkpoint=None):
         scan = read_scan(Path(data, name))
         hu, affine = axial_view(scan.hu, scan.affine)
         first = pipeline({"image": Scan(hu, affine)})
-        percent = first["result"]["opacity_percent"]
+        percent = first["report"].opacity_percent
         table.setdefault("As it is, %", {})[name] = f"{percent:.1f}"
         for change, values, scale in changes(hu.astype(np.float32), affine, first["mask"].clip(0, 1)):
             changed = Scan(values.round().clip(-1024).astype(np.int16), affine @ np.diag([*scale, 1]))
-            moved = pipeline({"image": changed})["result"]["opacity_percent"] - percent
+            moved = pipeline({"image": changed})["report"].opacity_percent - percent
             table.setdefault(change, {})[name] = f"{moved:+.1f}"
         if name.endswith("soft"):
-            sharp = pipeline({"image": Path(data, name).with_name("sharp")})["result"]["opacity_percent"]
+            sharp = pipeline({"image": Path(data, name).with_name("sharp")})["report"].opacity_percent
             table["The scanner's sharp kernel"] = {name: f"{sharp - percent:+.1f}"}
     print("| |", " | ".join(name.split("/")[1] for name in SCANS), "|\n|" + "---|" * (1 + len(SCANS)))
     for change, cells in table.items():

@@ -1,12 +1,13 @@
 import json
 import os
+import re
 import shutil
 
 import pytest
 
 from custom import __version__
-from custom.command.cli import jobs
-from custom.command.configs import job_config
+from custom.command.cli import help_of, jobs
+from custom.command.configs import job_config, with_packaged
 from custom.command.places import CONFIGS
 from custom.experiments.grid import rows_of, scaled
 from tests.jobs import ROOT, bundle_run, python, read_json, refused, write_list
@@ -50,6 +51,8 @@ def test_help_version_and_a_misspelt_job(tmp_path):
 def test_help_names_only_real_settings(job, config):
     assert job in config["help"]
     assert config["help"].keys() <= config.keys()
+    rows = help_of(job, config).splitlines()[2:]
+    assert len({re.match(r"  --\w+  +", row).end() for row in rows}) == 1, "the meanings stand in a column of their own"
 
 
 @pytest.mark.parametrize(
@@ -70,6 +73,15 @@ def test_a_setting_of_the_wrong_kind_is_refused(settings, cause):
         job_config("train", **settings)
 
 
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [("outdir", "'output_dir'"), ("output_path", "'output_dir'"), ("model", "--help"), ("modle", "--help")],
+)
+def test_a_flag_is_never_answered_with_a_part_of_the_job(name, hint):
+    with refused(f"'{name}' is not a setting.*{hint}"):
+        job_config("inference", **{name: "x"})
+
+
 def test_a_misspelt_setting_in_an_overlay_is_refused(tmp_path):
     with refused("Did you mean 'max_epochs'"):
         job_config("train", [write_list(tmp_path / "mine.json", {"max_epoch": 3})])
@@ -79,7 +91,7 @@ def test_a_misspelt_setting_in_an_overlay_is_refused(tmp_path):
 
 @pytest.mark.parametrize("grid", sorted((CONFIGS / "experiments").glob("*.json")), ids=lambda path: path.stem)
 def test_every_step_of_a_packaged_grid_has_valid_settings(grid):
-    for _, steps in rows_of(read_json(grid)):
+    for _, steps in rows_of(with_packaged(read_json(grid))):
         for step in (scaled(step, read_json(CONFIGS / "scales" / "cpu.json")) for step in steps):
             settings = {name: value for name, value in step.items() if name not in ("job", "system")}
             assert "%configs" not in json.dumps(job_config(step["job"], **settings))

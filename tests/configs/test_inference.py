@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from custom.api import InputError, analyse
 from custom.command.configs import run_job
-from custom.report import folders
+from custom.pipeline import folders
 from custom.scans.phantom import make_phantom
 from custom.scans.scan import Scan
-from tests.jobs import bundle_run, dice, load, read_json, read_rows, refused, write
+from tests.jobs import bundle_run, dice, load, python, read_json, read_rows, refused, write
 from tests.scans.forms import turned, write_dicom
 
 
@@ -83,6 +83,41 @@ def test_dicom_gives_the_same_figures_and_names_no_patient_and_opens_no_socket(
     assert not [word for word in (b"Zebedee", b"Quux", b"ZX90817", b"19370412", b"<script>") if word in text]
     assert figures(read_json(tmp_path / "out" / "in" / "report.json")) == figures(analysed[1])
     assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+HOST = """
+import gc, logging, os, random, sys, warnings
+import fire, ignite.engine, monai.bundle, numpy, pydicom, torch
+
+def state():
+    rngs = torch.get_rng_state().tolist(), numpy.random.get_state()[1].tolist(), random.getstate()
+    loggers = [(one.level, one.propagate, one.handlers[:]) for one in map(logging.getLogger, ("", "pydicom", "ignite"))]
+    return dict(
+        hook=sys.excepthook, warnings=warnings.filters[:], validation=pydicom.config.settings.reading_validation_mode,
+        gc=(gc.isenabled(), gc.get_freeze_count()), folder=os.getcwd(), rngs=rngs, loggers=loggers,
+    )
+
+before = state()
+from custom.api import analyse
+from custom.command.configs import job_part
+analyse(sys.argv[1])
+job_part("inference", "initialize")  # as monai.bundle.load does
+print([name for name, value in state().items() if value != before[name]])
+"""
+
+
+def test_importing_and_analysing_leave_the_host_as_it_was(scan, tmp_path):
+    done = python("-c", HOST, write_dicom(tmp_path, scan))
+    assert done.stdout == "[]\n", done.stderr
+
+
+def test_the_command_quotes_no_invalid_header(scan, tmp_path):
+    with pytest.warns(UserWarning, match="Zebedee"):
+        folder = write_dicom(tmp_path / "in", scan, StudyInstanceUID="Zebedee")
+    done = bundle_run("inference", input=folder, output_dir=tmp_path / "out")
+    assert done.returncode == 0
+    assert "Zebedee" not in done.stdout + done.stderr
+    assert read_json(tmp_path / "out" / "in" / "report.json")["flag_codes"] == ["no_dicom_output"]
 
 
 class TestCohort:

@@ -3,7 +3,7 @@ import torch
 
 from custom.api import analyse
 from custom.command.configs import run_job
-from custom.severity.bank import read_bank
+from custom.knn.bank import read_bank
 from tests.jobs import QUICK_PRETRAIN, ROOT, SHIPPED, SMALL, bundle_run, read_json, read_rows, refused
 
 
@@ -68,13 +68,12 @@ def test_each_supervised_baseline_runs(study, datalist, tmp_path, baseline):
 
 def test_stored_files_of_format_1_still_open(datalist):
     stored = ROOT / "tests" / "stored"
-    report = analyse(
-        datalist.parent / "scans" / "p4.nii.gz", checkpoint=stored / "model-1.pt", bank=stored / "bank-1.pt"
-    )[1]
     old = read_json(stored / "report-1.json")
-    assert report["lung_ml"] == pytest.approx(old["lung_ml"], rel=0.1)
-    assert (report["knn"]["grade"], report["run"]["weights_sha256"]) == (
-        old["knn"]["grade"],
-        old["run"]["weights_sha256"],
-    )
+    # That report was made on whole slices, at a threshold of 0.5, and in bfloat16, which moves a few edge voxels.
+    files = {"checkpoint": stored / "model-1.pt", "bank": stored / "bank-1.pt"}
+    report = analyse(datalist.parent / "scans" / "p4.nii.gz", to_chest=[], opacity_threshold=0.5, **files)[1]
+    for name in ("lung_ml", "opacity_ml", "opacity_percent"):
+        assert report[name] == pytest.approx(old[name], rel=1e-3)
+    assert (report["knn"], report["grade"]) == (old["knn"], old["grade"])
+    assert report["run"]["weights_sha256"] == old["run"]["weights_sha256"]
     assert old.keys() <= report.keys()

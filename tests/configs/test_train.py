@@ -8,11 +8,12 @@ from functools import partial
 import nibabel
 import pytest
 import torch
+from monai.bundle import ConfigParser
 
 from custom.api import analyse
-from custom.command.configs import run_job
+from custom.command.configs import job_config, run_job
+from custom.data.datalist import read_datalist
 from custom.networks.weights import read_weights
-from custom.training.datalist import read_datalist
 from custom.training.loss import PartialDiceBCELoss
 from tests.jobs import (
     QUICK_PRETRAIN,
@@ -63,6 +64,7 @@ def test_training_learns_keeps_the_best_epoch_and_is_evaluated(datalist, tmp_pat
 def test_a_checkpoint_knows_its_network(datalist, tmp_path, overlays):
     network = train(datalist, tmp_path, overlays, max_epochs=1).segmenter()
     assert type(network).__name__.startswith("BasicUNet")
+    assert read_weights(tmp_path / "model.pt").design["outputs"] == ["lung", "opacity"]
 
 
 def test_fine_tuning_takes_its_design_from_the_pretrained_weights(datalist, pretrained, tmp_path):
@@ -152,7 +154,11 @@ def test_two_processes_draw_other_slices_and_agree_on_the_weights(datalist, tmp_
     state = "[list(map(torch.clone, @network.parameters())), engine.state.batch['image']]"
     keep = f"lambda engine: torch.save({state}, @output_path / f'{{engine.state.rank}}.pt')"
     spy = {
-        "run": ["$from ignite.engine import Events", f"$@train#trainer.on(Events.EPOCH_COMPLETED)({keep})", "@train"]
+        "run": [
+            "$from ignite.engine import Events",
+            f"$@train#trainer.on(Events.EPOCH_COMPLETED)({keep})",
+            "$@train#trainer.run()",
+        ]
     }
     files = [f"configs/{name}.json" for name in (job, *SMALL, "multi_gpu")] + [
         str(write_list(tmp_path / "spy.json", spy))
@@ -183,3 +189,20 @@ def test_a_worker_starts_once_and_changes_no_draw(datalist, tmp_path):
     with_worker = train(datalist, tmp_path / "a", workers=1, **settings)
     assert len(list(starts.iterdir())) == 1
     assert with_worker.sha256 == train(datalist, tmp_path / "b", **settings).sha256
+
+
+def test_the_order_of_a_configs_keys_changes_nothing(datalist, tmp_path):
+    def backwards(item):
+        return {key: backwards(item[key]) for key in reversed(item)} if isinstance(item, dict) else item
+
+    def run():
+        parser = ConfigParser(
+            backwards(job_config("train", SMALL, datalist=datalist, output_dir=tmp_path, **QUICK_TRAIN))
+        )
+        for stage in ("initialize", "train"):
+            parser.get_parsed_content(stage)
+
+    run()
+    with refused("holds a finished run"):
+        run()
+    assert read_weights(tmp_path / "model.pt").sha256 == train(datalist, tmp_path / "forwards").sha256

@@ -3,10 +3,13 @@ import pytest
 import torch
 from scipy import ndimage
 
-from custom.masks.clean import KeepConfidentOpacityd, KeepLungsd
-from custom.masks.patches import patches
+from custom.labels import OPACITY
+from custom.masks.clean import DecideOpacityd, DropFaintPatchesd, KeepLungsd
 from custom.masks.restore import ToInputGridd
-from custom.scans.scan import OPACITY, Scan
+from custom.masks.segment import NameOutputsd
+from custom.measure.patches import patches
+from custom.scans.body import Body
+from custom.scans.scan import Scan
 from custom.slices.axial import AxialSlicesd, CropToBodyd, Grid
 from custom.slices.lungs import CropToChestd
 from custom.slices.resample import resample
@@ -14,6 +17,15 @@ from tests.jobs import dice
 from tests.scans.forms import turned
 
 GRID = Grid((20, 60, 60), (5, 2, 2), slice(None), slice(None))
+
+
+def named(pred, **data):
+    return NameOutputsd({"outputs": ["lung", "opacity"]})({**data, "pred": pred})
+
+
+def decided(pred, scan_confidence):
+    data = DropFaintPatchesd(0.3, 0.9, 0.1)(named(pred.clone(), grid=GRID))
+    return DecideOpacityd(0.3, scan_confidence, 0.1)(data)
 
 
 def test_only_lungs_inside_the_body_are_kept_and_they_hold_their_opacity():
@@ -25,9 +37,9 @@ def test_only_lungs_inside_the_body_are_kept_and_they_hold_their_opacity():
     pred[:, :, 50:58] = 5  # the couch
     pred[0, :4, 2:6, 28:32] = 5  # gas
     pred[1, :, 36:42, 30:50] = 5  # tissue taken for opacity, apart from any lung
-    kept = KeepLungsd()({"pred": pred, "tissue": tissue})["pred"] > 0
-    assert torch.equal(kept[0], expected)
-    assert kept[1].sum() == 20 * 4 * 20
+    kept = KeepLungsd()(named(pred, body=Body(tissue.numpy(), ~tissue.numpy(), [4, 4])))["logits"]
+    assert np.array_equal(kept["lung"] > 0, expected)
+    assert (kept["opacity"] > 0).sum() == 20 * 4 * 20
 
 
 def test_faint_opacity_stays_only_around_a_confident_core():
@@ -35,12 +47,12 @@ def test_faint_opacity_stays_only_around_a_confident_core():
     pred[1, :5, :10, :10] = pred[1, :5, 30:40, :10] = -0.8
     pred[1, 2:4, 2:5, 2:5] = pred[1, 2, 32, 2] = 4
     pred[1, 2, 2:5, 2:5] = 9
-    sure, unsure = (
-        KeepConfidentOpacityd(0.3, 0.9, level, 0.1)({"pred": pred.clone(), "grid": GRID}) for level in (0.98, 0.99)
-    )
-    assert (unsure["pred"] > 0).sum() == sure["doubtful_ml"] == 0
-    assert unsure["doubtful_ml"] == pytest.approx(10)
-    kept = sure["pred"][1] > 0
+    sure, unsure = decided(pred, 0.98), decided(pred, 0.99)
+    assert "flags" not in sure
+    assert not (unsure["logits"]["opacity"] > 0).any()
+    ((code, text),) = unsure["flags"]
+    assert (code, text[:8]) == ("doubtful_opacity", "10.0 ml ")
+    kept = sure["logits"]["opacity"] > 0
     assert kept[:5, :10, :10].all()
     assert kept.sum() == 500
 
@@ -51,7 +63,7 @@ def test_a_mask_survives_the_way_to_the_network_and_back(phantom, order, flips):
     data = CropToChestd()(CropToBodyd()(AxialSlicesd(2.0, 5.0)({"scan": scan})))
     grid, axial = data["grid"], phantom[1].T
     shares = torch.stack([resample(part, grid.shape) for part in (axial > 0, axial == OPACITY)])
-    mask = ToInputGridd()({**data, "pred": shares[..., grid.rows, grid.columns] - 0.5})["mask"]
+    mask = ToInputGridd()(named(shares[..., grid.rows, grid.columns] - 0.5, **data))["mask"]
     assert data["image"].shape[2] < grid.shape[1]
     assert dice(mask > 0, truth > 0) > 0.99
     assert dice(mask == OPACITY, truth == OPACITY) > 0.96
@@ -76,4 +88,4 @@ def test_patches_equal_scipys_labels():
 def test_a_large_opacity_stays_however_unsure_the_model_is():
     pred = torch.full((2, 20, 60, 60), -5.0)
     pred[1, :5, :20, :20] = 0.5
-    assert (KeepConfidentOpacityd(0.3, 0.9, 0.97, 0.1)({"pred": pred, "grid": GRID})["pred"][1] > 0).sum() == 2000
+    assert (decided(pred, 0.97)["logits"]["opacity"] > 0).sum() == 2000

@@ -15,6 +15,7 @@ import pytest
 
 from custom.command.configs import run_job
 from custom.networks.weights import read_weights
+from custom.scans.geometry import axial_view
 from tests.jobs import SHIPPED, load, read_json, write
 from tests.scans.forms import turned
 
@@ -75,12 +76,18 @@ def test_infer_correct_train_and_infer_again(server, tmp_path):
         np.testing.assert_allclose(served.affine, own.affine, atol=1e-3)
         assert np.array_equal(served.dataobj, own.dataobj)
         report = read_json(folder / "chest" / "report.json")
-        assert all(figures[name] == report[name] for name in ("grade", "lung_ml", "opacity_percent", "left", "lesions"))
+        assert all(
+            figures[name] == report[name]
+            for name in ("grade", "lung_ml", "opacity_percent", "left", "lesions", "flag_codes")
+        )
         return figures
 
     before = assert_equal_to_the_command(tmp_path / "before", SHIPPED)
     mask = load(tmp_path / "served.nii.gz")
-    mask[:, : mask.shape[1] // 2].clip(max=1, out=mask[:, : mask.shape[1] // 2])  # no opacity in the right lung
+    right, _ = axial_view(mask, nibabel.load(tmp_path / "served.nii.gz").affine)
+    right = right[..., : right.shape[2] // 2]
+    assert np.count_nonzero(right == 2) > 1000
+    right.clip(max=1, out=right)
     corrected = write(tmp_path / "corrected.nii.gz", mask, nibabel.load(tmp_path / "served.nii.gz").affine)
     curl(f"{server}/datastore/label?image=chest&tag=final", "-X", "PUT", "--form", f"label=@{corrected}")
 
@@ -95,5 +102,5 @@ def test_infer_correct_train_and_infer_again(server, tmp_path):
     models = Path(tmp_path, "apps", "monaibundle", "model", NAME, "models")
     assert read_weights(models / "exported.pt").sha256 == read_weights(SHIPPED).sha256
     after = assert_equal_to_the_command(tmp_path / "after", models / "model.pt")
-    assert after["opacity_ml"] != before["opacity_ml"]
+    assert after["right"]["opacity_ml"] < 0.9 * before["right"]["opacity_ml"]
     assert after["lung_ml"] == pytest.approx(before["lung_ml"], rel=0.05)

@@ -1,13 +1,15 @@
 import json
 import os
 
+import numpy as np
 import pytest
 import torch
 
-from custom.command.configs import job_config
+from custom.api import analyse
+from custom.command.configs import job_config, run_job
 from custom.networks.design import build_unet
 from custom.networks.weights import read_weights, start_from
-from tests.jobs import SHIPPED, refused
+from tests.jobs import SHIPPED, read_rows, refused
 
 
 def design(overlay):
@@ -67,3 +69,25 @@ def test_a_file_cut_short_is_refused(tmp_path):
     (tmp_path / "model.pt").write_bytes(SHIPPED.read_bytes()[:100_000])
     with refused("cut short"):
         read_weights(tmp_path / "model.pt")
+
+
+def with_outputs(path, names):
+    """The shipped network with its two channels swapped, under these names."""
+    shipped = read_weights(SHIPPED)
+    state = {name: tensor.flip(0) if name.startswith("output") else tensor for name, tensor in shipped.state.items()}
+    torch.save({**state, "design": build_unet({**shipped.design, "outputs": names}).design}, path)
+    return path
+
+
+def test_outputs_are_found_by_name(tmp_path, datalist):
+    scan, swapped = datalist.parent / "scans" / "p0.nii.gz", with_outputs(tmp_path / "a.pt", ["opacity", "lung"])
+    assert np.array_equal(analyse(scan, checkpoint=swapped)[0], analyse(scan)[0])
+    with refused("no output named opacity"):
+        analyse(scan, checkpoint=with_outputs(tmp_path / "b.pt", ["tumour", "lung"]))
+    rows = []
+    for start in (SHIPPED, swapped):
+        settings = {"max_epochs": 1, "epoch_length": 1, "batch_size": 2, "plot": False, "overwrite": True}
+        run_job("train", datalist=datalist, pretrained=start, output_dir=tmp_path, precision="float32", **settings)
+        (row,) = read_rows(tmp_path / "history.csv")
+        rows.append([float(row[name]) for name in ("loss", "val_lung_dice", "val_opacity_dice")])
+    assert rows[1] == pytest.approx(rows[0], abs=1e-3)

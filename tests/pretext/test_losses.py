@@ -40,6 +40,12 @@ def test_the_three_losses_equal_slow_loops():
     assert parts == pytest.approx([instance, rotation, reconstruction], rel=1e-5)
 
 
+@pytest.mark.parametrize("slices", [2, 3, 7])
+def test_the_instance_loss_equals_a_slow_loop_where_views_agree_in_part(slices):
+    features = 0.4 * torch.randn(slices, 32).repeat(8, 1) + torch.randn(8 * slices, 32)
+    assert instance_loss(features) == pytest.approx(slow_instance_loss(features, slices), rel=1e-4)
+
+
 def test_known_values():
     assert instance_loss(torch.ones(128, 8)) == pytest.approx(3.741, abs=1e-3)
     assert instance_loss(torch.eye(16).repeat(8, 1)) == pytest.approx(0, abs=1e-5)

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from custom.command.configs import job_part
+from custom.data.augment import AugmentOnDevice
 from custom.pretext.slices import PatientBatches
 from custom.pretext.views import RandBinarise, RandErase
-from custom.training.augment import AugmentOnDevice
 
 SWITCHES = ("crop", "jitter", "erase", "binarise")
 SLICES = torch.rand(6, 1, 32, 32, generator=torch.Generator().manual_seed(0))

@@ -1,12 +1,12 @@
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
-from custom.report.record import RecordRund
-from custom.severity.measure import measure
-from custom.severity.rule import Graded
+from custom.measure.figures import measure
+from custom.pipeline.steps import RecordRund
 
 
 @pytest.fixture(scope="session")
@@ -14,9 +14,9 @@ def make_report():
     """A function from a scan and its mask to a report."""
 
     def make(scan, mask):
-        data = {"scan": scan, "input": "scans/phantom", "result": measure(mask.copy(), scan.hu, scan.affine, 0)}
-        report = RecordRund("0123456789abcdef" * 4, {}, [])(Graded()(data))["result"]
-        return {"case": "phantom", **report, "flags": list(scan.flags)}
+        report = replace(measure(mask, scan.hu, scan.affine), case="phantom", flags=list(scan.flags))
+        data = {"scan": scan, "input": "scans/phantom", "report": report}
+        return RecordRund("0123456789abcdef" * 4, {}, [])(data)["report"]
 
     return make
 

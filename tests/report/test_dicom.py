@@ -11,16 +11,30 @@ import pytest
 from pydicom import dcmread, uid
 from pydicom.sr.codedict import codes
 
+from custom.flags import Code, Flag
+from custom.labels import LUNG, OPACITY
 from custom.report.dicom import write_dicom
 from custom.report.page import write_page
+from custom.report.result import Result
 from custom.scans.phantom import make_phantom
 from custom.scans.read import read_scan
-from custom.scans.scan import LUNG, OPACITY, Scan, SourceImage
+from custom.scans.scan import Scan, SourceImage
 from tests.scans import forms
 
 PATIENT = {"PatientName": "Müller^Zoë", "PatientID": "ID4711", "PatientBirthDate": "19540302"}
 TYPE_2 = [*PATIENT, "PatientSex", "AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"]
-FORMS = ["supine", "prone", "coronal", "tilted", "rounded", "gap", "enhanced", "enhanced in two files", "no opacity"]
+FORMS = [
+    "supine",
+    "prone",
+    "coronal",
+    "tilted",
+    "rounded",
+    "gap",
+    "enhanced",
+    "enhanced in two files",
+    "no opacity",
+    "all opacity",
+]
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +72,8 @@ def study(folder, small, form="supine", **tags):
         affine[1:3, 1] = affine[1, 1] * np.array([np.cos(0.25), np.sin(0.25)])
     elif form == "no opacity":
         mask = mask.clip(max=LUNG)
+    elif form == "all opacity":
+        mask = (mask > 0) * np.uint8(OPACITY)
     slices = forms.ct_slices(Scan(hu, affine), **PATIENT | tags)
     if form == "rounded":
         slices[9].ImageOrientationPatient = [1, 0.00001, 0, 0, 1, 0]
@@ -82,8 +98,8 @@ def written(request, tmp_path_factory, small, make_report):
     folder = tmp_path_factory.mktemp("dicom")
     scan, mask = study(folder, small, request.param)
     report = make_report(scan, mask)
-    write_dicom(folder, scan, mask, report)
-    assert report["flags"] == scan.flags
+    write_dicom(folder, Result(scan, mask, report))
+    assert report.flags == scan.flags
     return folder, scan, mask, report
 
 
@@ -121,9 +137,11 @@ def test_the_measurements_are_those_of_the_report(written):
 
     lung, opacity = content.get_volumetric_roi_measurement_groups()
     keys = ["lung_ml", "opacity_ml", "opacity_percent", "high_opacity_percent"]
-    assert values(lung) + values(opacity) == pytest.approx([*(report[key] for key in keys), len(report["lesions"])])
+    assert values(lung) + values(opacity) == pytest.approx(
+        [*(getattr(report, key) for key in keys), len(report.lesions)]
+    )
     evaluations = [evaluation.value.value for evaluation in opacity.get_qualitative_evaluations()]
-    assert evaluations[-2:] == [report["grade"], report["ct_score"]]
+    assert evaluations[-2:] == [report.grade, report.ct_score]
     for group, segment in zip((lung, opacity), seg.SegmentSequence, strict=True):
         assert group.referenced_segment.referenced_sop_instance_uid == seg.SOPInstanceUID
         assert group.referenced_segment.referenced_segment_numbers == [segment.SegmentNumber]
@@ -132,12 +150,12 @@ def test_the_measurements_are_those_of_the_report(written):
 
     right, left, *lesions = content.get_image_measurement_groups()
     for group, side, code in (right, "right", codes.SCT.Right), (left, "left", codes.SCT.Left):
-        assert values(group) == pytest.approx([report[side][key] for key in keys])
+        assert values(group) == pytest.approx([getattr(getattr(report, side), key) for key in keys])
         assert group.finding_sites[0].laterality == code
-    for group, lesion in zip(lesions, report["lesions"], strict=True):
-        assert values(group) == pytest.approx([lesion["volume_ml"], lesion["diameter_mm"], lesion["mean_hu"]])
+    for group, lesion in zip(lesions, report.lesions, strict=True):
+        assert values(group) == pytest.approx([lesion.volume_ml, lesion.diameter_mm, lesion.mean_hu])
         (centre,) = group.get_measurements()[0].referenced_coordinates
-        assert centre.value[0] * (-1, -1, 1) == pytest.approx(lesion["centre_mm"], abs=1e-3)
+        assert centre.value[0] * (-1, -1, 1) == pytest.approx(lesion.centre_mm, abs=1e-3)
 
 
 def test_dciodvfy_finds_no_error(written, program):
@@ -147,7 +165,7 @@ def test_dciodvfy_finds_no_error(written, program):
 
 def test_the_page_names_the_series_and_not_the_patient(tmp_path, small, make_report):
     scan, mask = study(tmp_path, small, ConvolutionKernel="B31f")
-    write_page(tmp_path, scan, mask, make_report(scan, mask))
+    write_page(tmp_path, Result(scan, mask, make_report(scan, mask)))
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "Series 2 · B31f" in page
     assert not any(value in page for value in ("Müller", "ID4711", "19540302"))
@@ -156,7 +174,8 @@ def test_the_page_names_the_series_and_not_the_patient(tmp_path, small, make_rep
 @pytest.mark.parametrize("character_set", ["ISO_IR 100", "ISO_IR 192"])
 def test_both_files_keep_the_patient_and_the_report_carries_the_flags(tmp_path, small, make_report, character_set):
     scan, mask = study(tmp_path, small, SpecificCharacterSet=character_set)
-    write_dicom(tmp_path, scan, mask, make_report(scan, mask) | {"flags": ["The file 肺.dcm is damaged."]})
+    flags = [Flag(Code.DAMAGED_FILES, "The file 肺.dcm is damaged.")]
+    write_dicom(tmp_path, Result(scan, mask, replace(make_report(scan, mask), flags=flags)))
     for name in "seg.dcm", "sr.dcm":
         assert {keyword: dcmread(tmp_path / name).get(keyword) for keyword in PATIENT} == PATIENT
     for text in b"The file ?.dcm is damaged.", b"For research use only":
@@ -165,7 +184,7 @@ def test_both_files_keep_the_patient_and_the_report_carries_the_flags(tmp_path, 
 
 def test_missing_type_2_attributes_are_written_empty(tmp_path, small, make_report, program):
     scan, mask = study(tmp_path, small, **dict.fromkeys([*TYPE_2, "SliceThickness", "PositionReferenceIndicator"]))
-    write_dicom(tmp_path, scan, mask, make_report(scan, mask))
+    write_dicom(tmp_path, Result(scan, mask, make_report(scan, mask)))
     for name in "seg.dcm", "sr.dcm":
         assert all(dcmread(tmp_path / name)[keyword].is_empty for keyword in TYPE_2)
         assert dciodvfy_errors(program, tmp_path / name) == []
@@ -178,7 +197,7 @@ def test_an_invalid_patient_is_copied_and_never_printed(tmp_path, small, make_re
     scan, mask = study(tmp_path, small, **patient)
     recwarn.clear()
     with caplog.at_level(logging.DEBUG):
-        write_dicom(tmp_path, scan, mask, make_report(scan, mask))
+        write_dicom(tmp_path, Result(scan, mask, make_report(scan, mask)))
     assert {keyword: dcmread(tmp_path / "seg.dcm").get(keyword) for keyword in patient} == patient
     assert not recwarn.list and "Secret" not in caplog.text and capfd.readouterr() == ("", "")
     assert gc.isenabled()
@@ -203,23 +222,26 @@ def test_headers_that_cannot_be_referred_to_give_a_flag_and_no_file(tmp_path, sm
     for header in headers[:slices]:
         header.update(tags)
     report = make_report(scan, mask)
-    write_dicom(tmp_path, replace(scan, sources=[SourceImage(header) for header in headers]), mask, report)
-    (flag,) = report["flags"]
-    assert cause in flag and not any(value in flag for value in PATIENT.values())
+    write_dicom(tmp_path, Result(replace(scan, sources=[SourceImage(header) for header in headers]), mask, report))
+    (flag,) = report.flags
+    assert flag.code == "no_dicom_output"
+    assert cause in flag.text and not any(value in flag.text for value in PATIENT.values())
     assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_write_is_an_error_and_no_flag(tmp_path, small, make_report):
     scan, mask = study(tmp_path, small)
     with pytest.raises(OSError):
-        write_dicom(tmp_path / "absent", scan, mask, make_report(scan, mask))
+        write_dicom(tmp_path / "absent", Result(scan, mask, make_report(scan, mask)))
 
 
-def test_nifti_gets_nothing_and_imports_nothing_heavy(tmp_path, pytestconfig):
+def test_nifti_gets_nothing_and_neither_measuring_nor_a_view_imports_torch(tmp_path, pytestconfig):
     code = """
 import pathlib, sys
-from custom.report import dicom, index, page
-dicom.write_dicom(pathlib.Path(sys.argv[1]), dicom.Scan(None, None), None, {})
+from custom.report import dicom, page, plain, table
+from custom.measure import figures
+from custom.scans.scan import Scan
+dicom.write_dicom(pathlib.Path(sys.argv[1]), dicom.Result(Scan(None, None), None, None))
 assert not {"highdicom", "monai", "torch"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True, cwd=pytestconfig.rootpath)
@@ -231,9 +253,9 @@ def test_real_studies(tmp_path, data_dir, make_report, small, program, name):
     scan = read_scan(data_dir / "dicom" / name)
     mask = (scan.hu < -400).astype(np.uint8) + ((scan.hu < -400) & (scan.hu > -600))
     report = make_report(*small)
-    write_dicom(tmp_path, scan, mask, report)
+    write_dicom(tmp_path, Result(scan, mask, report))
     if name == "covid_left":
-        assert "blank or invalid" in report["flags"][-1] and not list(tmp_path.iterdir())
+        assert "blank or invalid" in report.flags[-1].text and not list(tmp_path.iterdir())
         return
     instances = [source.header.SOPInstanceUID for source in scan.sources]
     found = hd.seg.segread(tmp_path / "seg.dcm").get_pixels_by_source_instance(instances)

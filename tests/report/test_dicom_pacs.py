@@ -5,6 +5,7 @@ import time
 import pytest
 
 from custom.report.dicom import write_dicom
+from custom.report.result import Result
 from custom.scans.phantom import make_phantom
 from custom.scans.read import read_scan
 from tests.scans import forms
@@ -46,7 +47,7 @@ def test_results_file_under_their_study(tmp_path, orthanc, make_report):
     phantom, mask = make_phantom((4.0, 4.0, 8.0))
     study = forms.write_dicom(tmp_path / "study", phantom, PatientName="Müller^Zoë", SpecificCharacterSet="ISO_IR 100")
     scan = read_scan(study)
-    write_dicom(tmp_path, scan, mask, make_report(scan, mask))
+    write_dicom(tmp_path, Result(scan, mask, make_report(scan, mask)))
     # The results go first, so that the study takes its patient from them.
     for path in tmp_path / "seg.dcm", tmp_path / "sr.dcm", *study.iterdir():
         assert orthanc("/instances", path)["Status"] == "Success"

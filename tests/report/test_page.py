@@ -10,11 +10,15 @@ import pytest
 from nibabel import orientations
 from PIL import Image
 
+from custom.flags import Flag
+from custom.labels import LUNG, OPACITY
+from custom.measure.report import Knn
 from custom.report.page import write_page
 from custom.report.pictures import Chest
+from custom.report.result import Result
 from custom.report.templates import number
 from custom.scans.phantom import Ball, make_phantom
-from custom.scans.scan import LUNG, OPACITY, Scan
+from custom.scans.scan import Scan
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +27,7 @@ def report(phantom, make_report):
 
 
 def page_of(folder, scan, mask, report):
-    write_page(folder, scan, mask, report)
+    write_page(folder, Result(scan, mask, report))
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
@@ -37,13 +41,13 @@ def orange_in(image):
 
 
 def test_page_shows_the_report_and_needs_nothing_else(tmp_path, phantom, report):
-    page = page_of(tmp_path, *phantom, report | {"knn": {"grade": "severe", "slices": []}})
-    parts = [report, report["left"], *report["zones"]["right"].values()]
-    for text in report["grade_reason"], report["ct_score"], "For research use only", "<b>severe</b>":
+    page = page_of(tmp_path, *phantom, replace(report, knn=Knn("severe", [])))
+    parts = [report, report.left, *report.zones["right"].values()]
+    for text in report.grade_reason, report.ct_score, "For research use only", "<b>severe</b>":
         assert text in page
     for part in parts:
-        assert f"<td>{part['lung_ml']:,.0f}</td>" in page
-    assert f"<td>{report['lesions'][0]['volume_ml']:.1f}</td>" in page
+        assert f"<td>{part.lung_ml:,.0f}</td>" in page
+    assert f"<td>{report.lesions[0].volume_ml:.1f}</td>" in page
     assert len(pictures_in(page)) == 5
     assert all(link.startswith("data:") for link in re.findall(r'(?:href|src)="([^"]*)', page))
     assert not re.search(r"<script|url\(|@import|https?:", page)
@@ -52,8 +56,8 @@ def test_page_shows_the_report_and_needs_nothing_else(tmp_path, phantom, report)
 
 def test_user_text_stays_text(tmp_path, phantom, report):
     text = '<script>"{{ 1 }}" & \udcff'
-    changes = {"case": text, "flags": [text], "run": report["run"] | {"input": text}}
-    page = page_of(tmp_path, *phantom, report | changes)
+    changes = {"case": text, "flags": [Flag("", text)], "run": report.run | {"input": text}}
+    page = page_of(tmp_path, *phantom, replace(report, **changes))
     assert "<script" not in page
     assert page.count("&lt;script&gt;&#34;{{ 1 }}&#34; &amp; ?") == 4
 
@@ -71,8 +75,8 @@ def test_a_ball_in_the_upper_left_lung_is_drawn_round_and_top_right():
 def test_the_sample_keeps_the_areas(phantom, report):
     chest = Chest(*phantom)
     step_cm = chest.spacing_mm[0] * chest.step[0] / 10
-    assert chest.lung_cm2.sum() * step_cm == pytest.approx(report["lung_ml"], rel=0.01)
-    assert chest.opacity_cm2.sum() * step_cm == pytest.approx(report["opacity_ml"], rel=0.03)
+    assert chest.lung_cm2.sum() * step_cm == pytest.approx(report.lung_ml, rel=0.01)
+    assert chest.opacity_cm2.sum() * step_cm == pytest.approx(report.opacity_ml, rel=0.03)
 
 
 @pytest.mark.parametrize(("axes", "order"), [("RAS", "C"), ("ILA", "F"), ("PSR", "C")])
@@ -106,7 +110,7 @@ def test_the_volume_is_never_copied(tmp_path, phantom, report):
         np.broadcast_to(array[..., 30, None], (*array.shape[:2], 3000)) for array in (phantom[0].hu, phantom[1])
     )
     tracemalloc.start()
-    write_page(tmp_path, Scan(hu, np.diag([-1.4, -1.4, 0.1, 1])), mask, report)
+    write_page(tmp_path, Result(Scan(hu, np.diag([-1.4, -1.4, 0.1, 1])), mask, report))
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak_bytes < mask.size / 3
@@ -123,9 +127,13 @@ def test_number(value, digits, text):
 @pytest.mark.parametrize(("paper", "width_pt"), [("A4", 595), ("letter", 612)])
 def test_a_crowded_page_prints_on_one_sheet(tmp_path, phantom, report, chromium, program, paper, width_pt):
     flags = [f"Flag {n}: " + "the scan stops above the lung bases, so it runs on. " * 4 for n in range(6)]
-    crowd = {"case": "long_name_" * 20, "flags": flags, "lesions": report["lesions"][:1] * 200}
-    crowd |= {"grade_reason": "A long reason. " * 8, "knn": {"grade": "mild", "slices": []}}
-    page = page_of(tmp_path, *phantom, report | crowd)
+    crowd = {
+        "case": "long_name_" * 20,
+        "flags": [Flag("", text) for text in flags],
+        "lesions": report.lesions[:1] * 200,
+    }
+    crowd |= {"grade_reason": "A long reason. " * 8, "knn": Knn("mild", [])}
+    page = page_of(tmp_path, *phantom, replace(report, **crowd))
     (tmp_path / "paper.html").write_text(f"{page}<style>@page {{ size: {paper} }}</style>", encoding="utf-8")
     pdf = tmp_path / "page.pdf"
     chromium(tmp_path / "paper.html", f"--print-to-pdf={pdf}", "--no-pdf-header-footer")

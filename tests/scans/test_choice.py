@@ -61,7 +61,7 @@ def test_a_broken_series_gives_way_only_to_one_that_covers_the_lungs(tmp_path, c
     write_dicom(tmp_path / "c", chest, SeriesNumber=4, ConvolutionKernel="LUNG")
     scan = read_scan(tmp_path)
     assert scan.series["number"] == 4
-    assert "in place of" in scan.flags[0]
+    assert "in place of" in scan.flags[0].text
 
 
 @pytest.mark.parametrize(("numbers", "series"), [((2, 3), 3), ((2, 3), "3"), ((None, None), "sharp")])

@@ -150,12 +150,13 @@ def test_sizes_that_no_chest_has(chest, affine, cause):
 def test_a_default_affine(phantom):
     with pytest.raises(InputError, match="identity"):
         scan_from_array(phantom[0].hu, np.eye(4))
-    assert "exactly 1 mm" in scan_from_array(phantom[0].hu, np.diag([-1, -1, 1, 1])).flags[-1]
+    assert "exactly 1 mm" in scan_from_array(phantom[0].hu, np.diag([-1, -1, 1, 1])).flags[-1].text
 
 
 def test_wide_steps_are_flagged(chest):
     sparse = cropped(chest, slice(None), slice(None), slice(0, None, 5))
-    far, few = scan_from_array(sparse.hu, sparse.affine).flags
+    (far_code, far), (few_code, few) = scan_from_array(sparse.hu, sparse.affine).flags
+    assert (far_code, few_code) == ("wide_step", "few_slices")
     assert "far apart" in far
     assert "few slices" in few
 

@@ -61,7 +61,7 @@ def test_small_gaps_are_filled_and_flagged(tmp_path, chest, missing):
     hu = chest.hu.copy()
     hu[:, :, missing] = hu[:, :, np.subtract(missing, 1)]
     assert_same(scan, Scan(hu, chest.affine))
-    assert "missing" in scan.flags[0]
+    assert "missing" in scan.flags[0].text
 
 
 def test_a_missing_block(tmp_path, chest):
@@ -71,7 +71,7 @@ def test_a_missing_block(tmp_path, chest):
 
 def test_a_damaged_header_is_flagged(tmp_path, chest):
     (write_dicom(tmp_path, chest) / "0034.dcm").write_bytes(bytes(9000))
-    assert "0034.dcm" in read_scan(tmp_path).flags[0]
+    assert "0034.dcm" in read_scan(tmp_path).flags[0].text
 
 
 def test_one_slice_reads_only_for_training(tmp_path, chest):
@@ -110,7 +110,7 @@ def test_slices_that_do_not_line_up(tmp_path, chest):
 def test_a_series_exported_twice(tmp_path, chest):
     scan = read_scan(save(tmp_path, [one for _ in "ab" for one in ct_slices(chest, SeriesInstanceUID="2.25.7")]))
     assert_same(scan, chest)
-    assert "repeated" in scan.flags[0]
+    assert "repeated" in scan.flags[0].text
 
 
 @pytest.mark.parametrize("offset_mm", [0, 2])
@@ -122,7 +122,7 @@ def test_two_scans_under_one_uid(tmp_path, chest, offset_mm):
         save(tmp_path / "phases", ct_slices(later, SeriesInstanceUID="2.25.7", AcquisitionNumber=2) + first)
     )
     assert_same(scan, chest)
-    assert "another acquisition" in scan.flags[0]
+    assert "another acquisition" in scan.flags[0].text
 
 
 @pytest.mark.parametrize("every", [1, 12], ids=["each slice", "each block"])

@@ -1,0 +1,1 @@
+"""Datalists, the cache, sampling and augmentation."""

@@ -1,0 +1,54 @@
+"""Model-labelled masks for the training entries that lack them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from monai.transforms import Transform
+from tqdm import tqdm
+
+from custom.data.datalist import ENTRY_KEYS, Entry
+from custom.data.readings import readings_in
+from custom.files import DATALIST, digest, write_json
+from custom.labels import STRUCTURES, Data, Key, structures_in
+from custom.masks.clean import NO
+from custom.scans.masks import save_mask
+from custom.slices.axial import slice_of
+
+
+@dataclass
+class MatchReadingsd(Transform):
+    """Shift the opacity logits of each slice that has a reading in percent, so that its mask comes near the reading."""
+
+    max_shift: float
+
+    def __call__(self, data: Data) -> Data:
+        place = slice_of(data)
+        for number, percent in readings_in(data, len(place)).items():
+            lung, opacity = (data[Key.LOGITS][name][place[number]] for name in (Key.LUNG, Key.OPACITY))
+            inside = np.maximum(lung, opacity) > 0
+            if percent in (0, "none"):
+                opacity.fill(NO)
+            elif isinstance(percent, float) and inside.any():
+                opacity[inside] -= np.quantile(opacity[inside], 1 - percent / 100).clip(-self.max_shift, self.max_shift)
+        return data
+
+
+def fill_masks(splits: Mapping[str, list[Entry]], transform: Callable[[Entry], Any], output_dir: Path) -> None:
+    """Write the missing masks of the entries with no lung mask, and a new datalist. Given masks stay as they are."""
+    filled = {name: [{k: e[k] for k in ENTRY_KEYS if k in e} for e in entries] for name, entries in splits.items()}
+    entries = tqdm(splits["training"], "labelling", unit=Key.SCAN, disable=None)
+    for entry, new in zip(entries, filled["training"], strict=True):
+        # A set with lung masks alone is seldom one of pneumonia: what a model marks there is mostly its own error.
+        if entry.keys() & {Key.LABEL, Key.LUNG}:
+            continue
+        missing = [name for name in STRUCTURES if name not in entry]
+        data = transform(entry)
+        masks = structures_in(data[Key.MASK])
+        for name in missing:
+            new[name] = (output_dir / f"{digest(entry[Key.IMAGE])[:12]}.model-labelled.{name}.nii.gz").resolve()
+            save_mask(new[name], masks[name].view(np.uint8), data[Key.SCAN].affine)
+    write_json(output_dir / DATALIST, filled)
+    print(f"wrote {output_dir / DATALIST}")

@@ -1,0 +1,123 @@
+"""Datasets over cached scans."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Compose
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.data import Dataset
+
+from custom.data.cache import Stack, cache_scans
+from custom.data.datalist import Entry
+from custom.errors import InputError
+from custom.labels import STRUCTURES, Key
+from custom.slices.axial import RELATED_MM
+
+
+class VolumeDataset(Dataset):
+    """Whole scans as (channel, slice, row, column), for validation."""
+
+    def __init__(self, data: Sequence[Entry], transform: Compose, cache_dir: Path) -> None:
+        self.stacks = cache_scans(data, transform, cache_dir)
+
+    def __len__(self) -> int:
+        return len(self.stacks)
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        return {key: planes.transpose(0, 1) for key, planes in self.stacks[index].read().items()}
+
+
+class Slices(Dataset):
+    """Chosen slices of cached scans.
+
+    Attributes:
+        index: (stack, slice) for each item.
+        key: changes with the scans, the slices and how they were made.
+    """
+
+    def __init__(self, stacks: Sequence[Stack], chosen: Sequence[np.ndarray]) -> None:
+        if not sum(map(len, chosen)):
+            raise InputError("there are no slices to work on.")
+        self.stacks = stacks
+        self.index = np.concatenate([np.stack([np.full_like(ks, n), ks], 1) for n, ks in enumerate(chosen)])
+        self.key = hashlib.sha256("".join(s.path.stem for s in stacks).encode() + self.index.tobytes()).hexdigest()
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, item: int) -> dict[str, Any]:
+        stack, number = self.index[item]
+        return self.stacks[stack].read(number)
+
+
+class PatchDataset(Slices):
+    """A random square from each axial slice of labelled scans.
+
+    Args:
+        patch_size: the width that the network trains on, after augmentation has turned and scaled the square.
+        margin: by how much the square is wider than that.
+        on_opacity: the share of squares that hold opacity, of those from slices that have any.
+        opacity_boost: how much more often a slice with opacity is drawn.
+        reslice: the share of squares made as from a scan with thicker or wider-spaced slices. Without them the
+            network takes the blur of thick slices for ground glass.
+
+    Attributes:
+        weights: for a `WeightedRandomSampler`. A scan is drawn by its entry's `weight`, however many slices it has.
+    """
+
+    def __init__(
+        self,
+        data: Sequence[Entry],
+        transform: Compose,
+        cache_dir: Path,
+        patch_size: int,
+        margin: float = 1.375,
+        on_opacity: float = 0.6,
+        opacity_boost: float = 3,
+        reslice: float = 0.5,
+    ) -> None:
+        stacks = cache_scans(data, transform, cache_dir)
+        super().__init__(stacks, [np.arange(len(stack)) for stack in stacks])
+        self.patch_size, self.size, self.on_opacity = patch_size, round(patch_size * margin), on_opacity
+        self.reslice = reslice
+        boosts = [np.where(stack.facts["has_opacity"], opacity_boost, 1) for stack in stacks]
+        self.weights = np.concatenate(
+            [boost / boost.sum() * stack.entry.get(Key.WEIGHT, 1) for boost, stack in zip(boosts, stacks, strict=True)]
+        )
+
+    def __getitem__(self, item: int) -> dict[str, Tensor]:
+        stack, number = self.stacks[self.index[item, 0]], self.index[item, 1]
+        planes, channels = stack.open(), int(stack.facts["channels"])
+        top, left = self.draw_corner(planes[number, channels + STRUCTURES.index(Key.OPACITY)])
+        step, thickness = self.draw_slicing(float(stack.facts["step_mm"]))
+        offsets = step * (np.arange(channels)[:, None] - channels // 2) + np.arange(thickness) - thickness // 2
+        slabs = (number + offsets).clip(0, len(planes) - 1)
+        square = planes[..., max(top, 0) : top + self.size, max(left, 0) : left + self.size]
+        parts = {Key.IMAGE: square[slabs.T, channels // 2], Key.LABEL: square[slabs[channels // 2], channels:]}
+        rows, columns = (self.size - size for size in square.shape[2:])
+        sides = max(-left, 0), columns - max(-left, 0), max(-top, 0), rows - max(-top, 0)
+        return {key: functional.pad(torch.from_numpy(part).mean(0), sides) for key, part in parts.items()}
+
+    def draw_corner(self, opacity: np.ndarray) -> list[int]:
+        shape = torch.tensor(opacity.shape)
+        centre = torch.rand(2) * shape
+        marked = np.flatnonzero(opacity.view(np.int16) > 0)  # numpy compares float16 slowly
+        if len(marked) and torch.rand(()) < self.on_opacity:
+            pixel = divmod(marked[torch.randint(len(marked), ())], opacity.shape[1])
+            centre = torch.tensor(pixel) + (torch.rand(2) - 0.5) * self.size / 2
+        inset = (shape / 2).clamp(max=self.patch_size * 0.4)
+        return (centre.clamp(inset, shape - inset) - self.size / 2).round().int().tolist()
+
+    def draw_slicing(self, step_mm: float) -> tuple[int, int]:
+        """The step to the neighbours, and the thickness, in slices. A step of 0 makes the slice its own neighbour."""
+        most = int(RELATED_MM / step_mm)
+        if most == 0:
+            return 0, 1
+        reslice, thick, alone = (torch.rand(3) < torch.tensor([self.reslice, 0.75, 0.1])).tolist()
+        step = int(torch.randint(2, most + 1, ())) if reslice and most > 1 else 1
+        return 0 if alone else step, step if thick else 1

@@ -1,0 +1,1 @@
+"""Score masks and grades against the truth."""

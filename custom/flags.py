@@ -1,0 +1,28 @@
+"""What a report warns of. Scripts rely on the codes, so one is never renamed; a sentence may change."""
+
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+
+class Code(StrEnum):
+    UNEVEN_SLICES = auto()
+    REPEATED_SLICES = auto()
+    LOSSY_COMPRESSION = auto()
+    FALLBACK_SERIES = auto()
+    DAMAGED_FILES = auto()
+    OTHER_ACQUISITION = auto()
+    INCOMPLETE_SLICES = auto()
+    WIDE_STEP = auto()
+    FEW_SLICES = auto()
+    SHORT_SCAN = auto()
+    DEFAULT_GEOMETRY = auto()
+    DOUBTFUL_OPACITY = auto()
+    LUNGS_CUT_OFF = auto()
+    UNUSUAL_LUNG_VOLUME = auto()
+    LUNG_MISSING = auto()
+    NO_DICOM_OUTPUT = auto()
+
+
+class Flag(NamedTuple):
+    code: str
+    text: str

@@ -1,0 +1,1 @@
+"""Arrays and an affine to a typed `Report`, with neither torch nor MONAI."""

@@ -1,0 +1,1 @@
+"""A cohort's run: what to skip, what to report and where to write it."""

@@ -1,0 +1,53 @@
+"""The transforms that make a report of a mask."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import monai
+import torch
+from monai.transforms import Transform
+
+from custom import NAME, __version__
+from custom.files import digest
+from custom.labels import Data, Key
+from custom.measure.checks import require_lungs
+from custom.measure.figures import measure
+from custom.measure.report import Run
+from custom.report.plain import to_plain
+
+
+class Measured(Transform):
+    """From `mask` make `report`, with the reader's flags first. Raise if there is no lung."""
+
+    def __call__(self, data: Data) -> Data:
+        scan, mask = data[Key.SCAN], data[Key.MASK]
+        report = measure(mask, scan.hu, scan.affine)
+        require_lungs(mask, scan.hu, scan.affine, report.lung_ml)
+        return {**data, Key.REPORT: replace(report, flags=[*scan.flags, *data.get(Key.FLAGS, []), *report.flags])}
+
+
+class ForMonaiLabeld(Transform):
+    """Put the mask, its affine and the report under MONAI Label's keys, and drop the slices, lest it use them."""
+
+    def __call__(self, data: Data) -> Data:
+        theirs = {"image_meta_dict": {"original_affine": data[Key.SCAN].affine}, "result": to_plain(data[Key.REPORT])}
+        return {**data, **theirs, Key.PRED: data[Key.MASK], Key.IMAGE: None}
+
+
+class RecordRund(Transform):
+    """Give `report` its `run`.
+
+    Args:
+        settings: those that users choose, to show.
+        steps: the transforms; their hash stands for the settings that only an overlay reaches.
+    """
+
+    def __init__(self, weights_sha256: str, settings: Mapping[str, Any], steps: Any) -> None:
+        versions = {NAME: __version__, "monai": monai.__version__, "torch": str(torch.__version__)}
+        settings = {**settings, "steps_sha256": digest(steps)}
+        self.method = Run(versions=versions, weights_sha256=weights_sha256, settings=settings)
+
+    def __call__(self, data: Data) -> Data:
+        run = Run(input=data[Key.INPUT], series=data[Key.SCAN].series, passed_over=data[Key.SCAN].passed_over)
+        return {**data, Key.REPORT: replace(data[Key.REPORT], run=run | self.method)}

@@ -1,1 +1,0 @@
-"""Measure a mask, and grade it by the rule or by kNN."""

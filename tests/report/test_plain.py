@@ -1,0 +1,27 @@
+import json
+from dataclasses import replace
+
+from custom.flags import Code, Flag
+from custom.measure.report import FIGURES, Figures, Knn
+from custom.report.plain import from_plain, to_plain
+from tests.jobs import ROOT, read_json
+
+
+def test_a_report_survives_json_and_each_flag_has_its_code(phantom, make_report):
+    report = replace(make_report(*phantom), flags=[Flag(Code.WIDE_STEP, "Far apart.")], knn=Knn("mild", [{"slice": 1}]))
+    plain = json.loads(json.dumps(to_plain(report)))
+    assert (plain["flags"], plain["flag_codes"]) == (["Far apart."], ["wide_step"])
+    assert from_plain(plain) == report
+
+
+def test_a_report_of_format_1_opens():
+    stored = read_json(ROOT / "tests" / "stored" / "report-1.json")
+    report = from_plain(stored)
+    assert report.zones["left"]["upper"] == Figures(427.89, 1.14, 0.267, 0.0)
+    assert to_plain(report) == {**stored, "flag_codes": []}
+    assert from_plain({**stored, "flags": ["Old."]}).flags == [Flag("", "Old.")]
+
+
+def test_the_manual_has_every_figure_and_every_flag():
+    manual = (ROOT / "docs" / "outputs.md").read_text(encoding="utf-8")
+    assert [name for name in (*FIGURES, *Code) if f"`{name}`" not in manual] == []
