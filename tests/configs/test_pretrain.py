@@ -2,6 +2,7 @@ import shutil
 
 import nibabel
 import pytest
+import torch
 from PIL import Image
 
 from custom.command.configs import job_part, run_job
@@ -46,7 +47,19 @@ def test_held_out_patients_are_left_out_by_path_name_voxels_and_dicom_identity(d
 
 
 @pytest.mark.parametrize("baseline", ["rotation", "memory_bank", "moco", "simclr", "masked", "plain_pretrain"])
-def test_each_baseline_runs(datalist, pretrained, tmp_path, baseline):
-    run_job("pretrain", [*SMALL, f"baselines/{baseline}"], datalist=datalist, output_dir=tmp_path, **QUICK_PRETRAIN)
-    assert read_weights(tmp_path / "model.pt").state.keys() == read_weights(pretrained).state.keys()
-    assert float(read_rows(tmp_path / "history.csv")[-1]["loss"]) > 0
+def test_each_baseline_trains_what_it_should(datalist, pretrained, tmp_path, baseline):
+    def run(learning_rate):
+        settings = {**QUICK_PRETRAIN, "epoch_length": 6 if baseline == "plain_pretrain" else 25, "weight_decay": 0.0}
+        folder, overlays = tmp_path / str(learning_rate), [*SMALL, f"baselines/{baseline}"]
+        run_job("pretrain", overlays, datalist=datalist, output_dir=folder, learning_rate=learning_rate, **settings)
+        return read_weights(folder / "model.pt").state, float(read_rows(folder / "history.csv")[-1]["loss"])
+
+    (untrained, control), (trained, loss) = run(0.0), run(3e-3)
+    assert trained.keys() == read_weights(pretrained).state.keys()
+    moved = {name for name in trained if not torch.equal(trained[name], untrained[name])}
+    assert "unet.input_block.conv1.conv.weight" in moved
+    assert ("unet.output_block.conv.conv.weight" in moved) == (baseline in ("masked", "plain_pretrain"))
+    assert ("turn.weight" in moved) == (baseline in ("rotation", "plain_pretrain"))
+    # A bank or a queue lags behind the features, so its loss needs far more steps to fall below the control's.
+    if baseline not in ("memory_bank", "moco"):
+        assert loss < 0.95 * control

@@ -1,4 +1,4 @@
-"""The shipped weights on real scans that they never saw."""
+"""The shipped weights on real scans."""
 
 import pytest
 
@@ -32,10 +32,18 @@ def test_two_kernels_agree(data_dir):
     assert sharp["lung_ml"] == pytest.approx(soft["lung_ml"], rel=0.01)
 
 
-def test_dice_on_medseg_test(data_dir, tmp_path):
-    files = {name: data_dir / "nifti" / "medseg_test" / f"{name}.nii.gz" for name in ("image", "lung", "opacity")}
-    datalist = write_list(tmp_path / "list.json", {"test": [{**files, "patient": "medseg_test"}]})
+@pytest.mark.parametrize(
+    ("case", "least"),
+    [
+        ("medseg_test", {"opacity_slice_dice": 0.76, "lung_dice": 0.97}),
+        ("radiopaedia_1", {"opacity_dice": 0.87, "lung_dice": 0.98}),
+        ("radiopaedia_9", {"opacity_dice": 0.87, "lung_dice": 0.98}),
+    ],
+)
+def test_dice(data_dir, tmp_path, case, least):
+    """The two volumes were trained on. They guard the way from a whole scan to its mask, which single slices skip."""
+    files = {name: data_dir / "nifti" / case / f"{name}.nii.gz" for name in ("image", "lung", "opacity")}
+    datalist = write_list(tmp_path / "list.json", {"test": [{**files, "patient": case}]})
     run_job("evaluate", datalist=datalist, output_dir=tmp_path, distances=False)
     scores = read_json(tmp_path / "metrics.json")["mean"]
-    assert scores["opacity_slice_dice"] > 0.76
-    assert scores["lung_dice"] > 0.97
+    assert {name: scores[name] for name in least if scores[name] <= least[name]} == {}

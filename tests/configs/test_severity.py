@@ -20,7 +20,10 @@ def test_rule_derived_grades_are_scored_beside_the_baselines(study):
     assert metrics["grades"] == "rule-derived"
     scores = metrics["all_grades"]
     assert {"knn_rotation", "knn_instance", "knn_both", "random_encoder"} <= scores.keys()
-    assert min(scores["knn"]["accuracy"], scores["masks"]["accuracy"]) > scores["majority"]["accuracy"]
+    # The phantoms differ only in the size of one ball, so a slice's nearest neighbours share its grade.
+    assert scores["knn"]["accuracy"] > 0.95
+    assert scores["masks"]["accuracy"] > 0.75
+    assert scores["majority"]["accuracy"] == pytest.approx(15 / 27)
     assert sum(map(sum, scores["knn"]["confusion"])) == metrics["slices"]["test"]
     assert metrics["with_opacity"]["knn"]["confusion"][0] == [0] * 4
     assert len(read_bank(study / "bank.pt").grades) == metrics["slices"]["training"]
@@ -58,10 +61,12 @@ def test_a_bank_of_another_encoder_is_refused(study, datalist, tmp_path):
 
 
 @pytest.mark.parametrize("baseline", ["vgg19", "resnet50", "densenet121"])
-def test_each_supervised_baseline_runs(study, datalist, tmp_path, baseline):
-    settings = {**QUICK_PRETRAIN, "max_epochs": 1, "epoch_length": 1}
+def test_each_supervised_baseline_learns(study, datalist, tmp_path, baseline):
+    settings = {**QUICK_PRETRAIN, "epoch_length": 8, "batch_size": 8}
     run_job("classify", [f"baselines/{baseline}"], datalist=datalist, output_dir=tmp_path, **settings)
     ours, knns = (read_json(folder / "metrics.json")["all_grades"] for folder in (tmp_path, study))
+    first, last = (float(row["loss"]) for row in read_rows(tmp_path / "history.csv"))
+    assert last < first
     assert ours["majority"] == knns["majority"]
     assert sum(map(sum, ours["classifier"]["confusion"])) == sum(map(sum, knns["knn"]["confusion"]))
 

@@ -91,7 +91,7 @@ def test_infer_correct_train_and_infer_again(server, tmp_path):
     corrected = write(tmp_path / "corrected.nii.gz", mask, nibabel.load(tmp_path / "served.nii.gz").affine)
     curl(f"{server}/datastore/label?image=chest&tag=final", "-X", "PUT", "--form", f"label=@{corrected}")
 
-    request = json.dumps({"max_epochs": 2, "val_split": 0.2, "multi_gpu": False})
+    request = json.dumps({"max_epochs": 6, "val_split": 0.2, "multi_gpu": False})
     curl(f"{server}/train/{NAME}", "--json", request)
     deadline = time.monotonic() + 600
     while (status := json.loads(curl(f"{server}/train/")))["status"] in ("SUBMITTED", "RUNNING"):
