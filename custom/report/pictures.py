@@ -37,7 +37,7 @@ class Chest:
         sample_hu, sample_mask = hu[sparse].copy("K"), mask[sparse].copy("K")
 
         # The body sets the cut, because a cut to the mask would hide a lung that the mask misses.
-        body = find_body(sample_hu[::4], *(self.spacing_mm * self.step)[1:])
+        body = find_body(np.where(sample_mask[::4], 0, sample_hu[::4]), *(self.spacing_mm * self.step)[1:])
         rows, columns = body.pixels(*body.box(margin=2))
         self.sample_hu, self.sample_mask = sample_hu[:, rows, columns], sample_mask[:, rows, columns]
         rows, columns = (slice(s.start * n, s.stop * n) for s, n in zip((rows, columns), self.step[1:], strict=True))

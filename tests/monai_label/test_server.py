@@ -15,7 +15,6 @@ import pytest
 
 from custom.command.configs import run_job
 from custom.networks.weights import read_weights
-from custom.scans.geometry import axial_view
 from tests.jobs import SHIPPED, load, read_json, write
 from tests.scans.forms import turned
 
@@ -83,15 +82,12 @@ def test_infer_correct_train_and_infer_again(server, tmp_path):
         return figures
 
     before = assert_equal_to_the_command(tmp_path / "before", SHIPPED)
-    mask = load(tmp_path / "served.nii.gz")
-    right, _ = axial_view(mask, nibabel.load(tmp_path / "served.nii.gz").affine)
-    right = right[..., : right.shape[2] // 2]
-    assert np.count_nonzero(right == 2) > 1000
-    right.clip(max=1, out=right)
+    # All opacity goes: training mirrors its slices, so it cannot learn that the same ball counts on one side only.
+    mask = load(tmp_path / "served.nii.gz").clip(max=1)
     corrected = write(tmp_path / "corrected.nii.gz", mask, nibabel.load(tmp_path / "served.nii.gz").affine)
     curl(f"{server}/datastore/label?image=chest&tag=final", "-X", "PUT", "--form", f"label=@{corrected}")
 
-    request = json.dumps({"max_epochs": 6, "val_split": 0.2, "multi_gpu": False})
+    request = json.dumps({"max_epochs": 3, "val_split": 0.2, "multi_gpu": False})
     curl(f"{server}/train/{NAME}", "--json", request)
     deadline = time.monotonic() + 600
     while (status := json.loads(curl(f"{server}/train/")))["status"] in ("SUBMITTED", "RUNNING"):
@@ -102,5 +98,6 @@ def test_infer_correct_train_and_infer_again(server, tmp_path):
     models = Path(tmp_path, "apps", "monaibundle", "model", NAME, "models")
     assert read_weights(models / "exported.pt").sha256 == read_weights(SHIPPED).sha256
     after = assert_equal_to_the_command(tmp_path / "after", models / "model.pt")
-    assert after["right"]["opacity_ml"] < 0.9 * before["right"]["opacity_ml"]
+    for side in ("right", "left"):
+        assert after[side]["opacity_ml"] < 0.85 * before[side]["opacity_ml"]
     assert after["lung_ml"] == pytest.approx(before["lung_ml"], rel=0.05)
