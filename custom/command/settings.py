@@ -52,7 +52,7 @@ def check_settings(config_files: Sequence[str | Path], settings: dict[str, Any])
     """Refuse a setting, given directly or in an overlay, that the job lacks or that is of another type than its own."""
     job, *overlays = configs = [ConfigParser.load_config_file(file) for file in config_files]
     known = {*job, "finalize"} | set(re.findall(r"@(\w+)", json.dumps(configs)))
-    offered = job["help"].keys() - {Path(config_files[0]).stem}
+    offered = job.get("help", job).keys() - {Path(config_files[0]).stem}
     for name, value in [*(pair for overlay in overlays for pair in overlay.items()), *settings.items()]:
         first, *rest = re.split("#|::", name.lstrip("+"))
         is_plain = not rest and not str(value).startswith(CODE)
