@@ -10,9 +10,10 @@ from custom.command.configs import job_part
 from custom.errors import InputError, input_error_in
 from custom.labels import Key
 from custom.report.plain import to_plain
+from custom.report.result import result_of
 from custom.scans.read import scan_from_array
 
-__all__ = ["InputError", "analyse"]
+__all__ = ["InputError", "analyse", "analyse_volumes"]
 
 
 def analyse(
@@ -28,6 +29,14 @@ def analyse(
     Raises:
         InputError: the scan or a setting cannot be used; the message says why.
     """
+    volumes, report = analyse_volumes(scan, affine, **settings)
+    return volumes[Key.MASK], report
+
+
+def analyse_volumes(
+    scan: str | PathLike[str] | np.ndarray, affine: np.ndarray | None = None, **settings: Any
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """As `analyse`, but with all three label volumes: `mask`, `lobes` and `effusion`."""
     if isinstance(scan, str | PathLike) != (affine is None):
         raise InputError("give a path alone, or an array with its affine.")
     image = scan if affine is None else scan_from_array(np.asarray(scan), np.asarray(affine))
@@ -37,4 +46,4 @@ def analyse(
         data = pipeline({Key.IMAGE: image})
     except RuntimeError as error:
         raise input_error_in(error) or error from None
-    return data[Key.MASK], to_plain(data[Key.REPORT])
+    return result_of(data).volumes(), to_plain(data[Key.REPORT])

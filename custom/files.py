@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 MASK, REPORT, PAGE, THUMBNAIL = "mask.nii.gz", "report.json", "report.html", "thumbnail.jpg"
+LOBE_MAP, EFFUSION_MASK = "lobes.nii.gz", "effusion.nii.gz"
 SEG, SR, SUMMARY, INDEX = "seg.dcm", "sr.dcm", "summary.csv", "index.html"
 MODEL, BANK, METRICS, DATALIST = "model.pt", "bank.pt", "metrics.json", "datalist.json"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -3,6 +3,8 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+from custom.labels import Data, Key
+
 
 class Code(StrEnum):
     UNEVEN_SLICES = auto()
@@ -20,9 +22,18 @@ class Code(StrEnum):
     LUNGS_CUT_OFF = auto()
     UNUSUAL_LUNG_VOLUME = auto()
     LUNG_MISSING = auto()
+    SHALLOW_BREATH = auto()
+    SEPARATE_SLICES = auto()
+    UNUSUAL_POSE = auto()
+    NO_LOBE_SCORE = auto()
+    UNUSUAL_LOBE_VOLUME = auto()
     NO_DICOM_OUTPUT = auto()
 
 
 class Flag(NamedTuple):
     code: str
     text: str
+
+
+def flagged(data: Data, *flags: Flag) -> Data:
+    return {**data, Key.FLAGS: [*data.get(Key.FLAGS, []), *flags]}

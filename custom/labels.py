@@ -14,15 +14,21 @@ class Key(StrEnum):
     LABEL = auto()  # a path; once sliced, a channel for each of `STRUCTURES`
     LUNG = auto()  # the path of a binary mask, and the name of a structure
     OPACITY = auto()  # the same
+    LOBES = auto()  # a path; later the lobes of `mask`, numbered as in `LOBES`
+    EFFUSION = auto()  # a path; later the pleural fluid on the grid of the scan; and the name of a structure
+    FINDINGS = auto()  # the path of a mask outside which the lungs are clear
     PATIENT = auto()
     WEIGHT = auto()  # how often training draws the scan
     READINGS = auto()  # a table's reading for each slice that has one
     UNLISTED_NAME = auto()  # the name of a case that no datalist gives a patient
     INPUT = auto()  # what the user knows the scan by
     SCAN = auto()  # a `Scan`
-    MASKS = auto()  # the given masks, as an axial boolean array for each structure
+    MASKS = auto()  # the given masks, as an axial array for each; all but `lobes` are boolean
     GRID = auto()  # the `Grid` of the slices
     BODY = auto()  # the `Body` on that grid
+    HU = auto()  # the slices before they were scaled, as (slice, row, column)
+    CHEST = auto()  # the chest network's logits on that grid, as an array for each name
+    SPACING_MM = auto()  # of each lung's box
     HAS_LUNG = auto()  # for each slice, by a rough guess
     SLICE_OF = auto()  # for each slice of the file, the nearest on the grid
     IDENTITIES = auto()  # hashes by which copies of the scan are known
@@ -40,6 +46,17 @@ LUNG, OPACITY = 1, 2
 """The values of a mask. 0 is background, and `LUNG` is lung without opacity."""
 VALUES = {Key.LUNG: LUNG, Key.OPACITY: OPACITY}
 STRUCTURES = tuple(VALUES)
+CHEST_STRUCTURES = (*STRUCTURES, Key.EFFUSION)
+
+SIDES = LEFT, RIGHT = "left", "right"
+LOBES = {"left_upper": 1, "left_lower": 2, "right_upper": 3, "right_middle": 4, "right_lower": 5}
+"""Numbered as lungmask does."""
+LEVELS = ("upper", "middle", "lower")
+
+
+def lobes_of(side: str) -> dict[str, int]:
+    """The number of each lobe of one lung, by its level."""
+    return {level: LOBES[name] for level in LEVELS if (name := f"{side}_{level}") in LOBES}
 
 
 def structures_in(mask: np.ndarray) -> dict[str, np.ndarray]:

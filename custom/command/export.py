@@ -25,7 +25,7 @@ def export_bundle(output_dir: Path, model: Weights) -> None:
         shutil.copytree(CONFIGS, draft / "configs")
         shutil.copytree(Path(BUNDLE_ROOT, "docs"), draft / "docs")
         shutil.copy(Path(BUNDLE_ROOT, "LICENSE"), draft)
-        (draft / "models").mkdir()
+        shutil.copytree(Path(BUNDLE_ROOT, "models"), draft / "models")
         # MONAI Label trains model.pt in place; the copy stays in its list of models.
         for name in (MODEL, "exported.pt"):
             shutil.copyfile(model.source, draft / "models" / name)

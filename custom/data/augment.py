@@ -82,12 +82,13 @@ class RandField:
         lung, opacity = channel(label, Key.LUNG), channel(label, Key.OPACITY)
         needed = (lung != 0) | (opacity > 0)
         cut = chance(image, self.prob) & needed.any((2, 3), keepdim=True)
+        kept = torch.ones_like(cut)
         for axis, across in zip(coordinates(image), (3, 2), strict=True):
-            present = needed.any(across, keepdim=True)
+            present = needed.byte().amax(across, keepdim=True) > 0
             for place in (axis, -axis):
                 edge = place.masked_fill(~present, -1).amax((2, 3), keepdim=True)
-                image = image * ~(cut & (place > edge + uniform(image, 0, self.max_margin)))
-        return {Key.IMAGE: image}
+                kept = kept & ~(cut & (place > edge + uniform(image, 0, self.max_margin)))
+        return {Key.IMAGE: image * kept.float()}
 
 
 @dataclass
@@ -168,6 +169,19 @@ class RandFade:
         # Vessels and consolidation stay as they are, or their edges would give the mask away.
         lung, faint, dense = (level(hu, self.window_hu) for hu in (-850, -630, -45))
         return {Key.IMAGE: image - fade * (image - lung).clamp(min=0) * ((dense - image) / (dense - faint)).clamp(0, 1)}
+
+
+@dataclass
+class RandBlend:
+    """Mix each slice with the next, as in a series that was interpolated from thick slices."""
+
+    prob: float = 0.4
+
+    def __call__(self, batch: Batch) -> Batch:
+        image = batch[Key.IMAGE]
+        above, below = torch.cat([image[:, 1:], image[:, -1:]], 1), torch.cat([image[:, :1], image[:, :-1]], 1)
+        share = uniform(image, 0.1, 0.5) * chance(image, self.prob)
+        return {Key.IMAGE: image.lerp(torch.where(chance(image, 0.5), above, below), share)}
 
 
 @dataclass

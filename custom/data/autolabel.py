@@ -9,7 +9,7 @@ import numpy as np
 from monai.transforms import Transform
 from tqdm import tqdm
 
-from custom.data.datalist import ENTRY_KEYS, Entry
+from custom.data.datalist import ENTRY_KEYS, MASK_KEYS, Entry
 from custom.data.readings import readings_in
 from custom.files import DATALIST, digest, write_json
 from custom.labels import STRUCTURES, Data, Key, structures_in
@@ -37,12 +37,12 @@ class MatchReadingsd(Transform):
 
 
 def fill_masks(splits: Mapping[str, list[Entry]], transform: Callable[[Entry], Any], output_dir: Path) -> None:
-    """Write the missing masks of the entries with no lung mask, and a new datalist. Given masks stay as they are."""
+    """Write the missing masks of the entries with none but `opacity`, and a new datalist. Given masks stay as they are."""
     filled = {name: [{k: e[k] for k in ENTRY_KEYS if k in e} for e in entries] for name, entries in splits.items()}
     entries = tqdm(splits["training"], "labelling", unit=Key.SCAN, disable=None)
     for entry, new in zip(entries, filled["training"], strict=True):
         # A set with lung masks alone is seldom one of pneumonia: what a model marks there is mostly its own error.
-        if entry.keys() & {Key.LABEL, Key.LUNG}:
+        if entry.keys() & set(MASK_KEYS) - {Key.OPACITY}:
             continue
         missing = [name for name in STRUCTURES if name not in entry]
         data = transform(entry)

@@ -21,8 +21,8 @@ from custom.files import atomic, digest
 from custom.labels import STRUCTURES, Key
 from custom.scans.cases import Case, find_cases
 
-CACHE_VERSION = 1
-FACTS = (Key.HAS_LUNG, Key.SLICE_OF, Key.IDENTITIES, Key.GRADES)
+CACHE_VERSION = 2
+FACTS = (Key.HAS_LUNG, Key.SLICE_OF, Key.IDENTITIES, Key.GRADES, Key.SPACING_MM)
 """What the transforms may note about a scan. Small enough to hold for every scan."""
 
 
@@ -82,13 +82,10 @@ def cache_scan(entry: Entry, transform: Compose, cache_dir: Path) -> Stack:
         with atomic(facts_path) as file:
             facts: dict[str, Any] = {name: np.asarray(data[name]) for name in FACTS if name in data}
             if Key.LABEL in data:
-                facts["has_opacity"] = (data[Key.LABEL][STRUCTURES.index(Key.OPACITY)] > 0).flatten(1).any(1).numpy()
-            sizes = {
-                "slices": planes.shape[1],
-                "channels": len(data[Key.IMAGE]),
-                "step_mm": data[Key.GRID].spacing_mm[0],
-            }
-            np.savez(file, **sizes, **facts)
+                facts["has_opacity"] = (data[Key.LABEL][STRUCTURES.index(Key.OPACITY)] > 0.5).flatten(1).any(1).numpy()
+            if Key.GRID in data:
+                facts["step_mm"] = data[Key.GRID].spacing_mm[0]
+            np.savez(file, slices=planes.shape[1], channels=len(data[Key.IMAGE]), **facts)
     with np.load(facts_path) as facts:
         return Stack(entry, planes_path, dict(facts))
 

@@ -14,7 +14,7 @@ type Entry = dict[str, Any]
 
 SPLITS = ("training", "validation", "test")
 SPLIT_NAMES = {"train": "training", "val": "validation", "valid": "validation", "testing": "test"}
-MASK_KEYS = (Key.LABEL, *STRUCTURES)
+MASK_KEYS = (Key.LABEL, *STRUCTURES, Key.LOBES, Key.EFFUSION, Key.FINDINGS)
 ENTRY_KEYS = (Key.IMAGE, Key.PATIENT, *MASK_KEYS, Key.WEIGHT)
 
 
@@ -101,6 +101,10 @@ def entries_of(entries: Sequence[Entry], patients: Iterable[str]) -> list[Entry]
 def labelled(entries: Sequence[Entry], also: Sequence[str] = ()) -> list[Entry]:
     """The entries that have a mask, or one of the keys in `also`."""
     return [entry for entry in entries if entry.keys() & {*MASK_KEYS, *also}]
+
+
+def having(entries: Sequence[Entry], key: str) -> list[Entry]:
+    return [entry for entry in entries if key in entry]
 
 
 def has_both_masks(entry: Entry) -> bool:

@@ -1,7 +1,7 @@
 """Datasets over cached scans."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,10 @@ from torch.utils.data import Dataset
 
 from custom.data.cache import Stack, cache_scans
 from custom.data.datalist import Entry
+from custom.data.paint.canvas import Canvas
+from custom.data.paint.painter import RandPaint
 from custom.errors import InputError
+from custom.files import digest
 from custom.labels import STRUCTURES, Key
 from custom.slices.axial import RELATED_MM
 
@@ -59,6 +62,8 @@ class PatchDataset(Slices):
     """A random square from each axial slice of labelled scans.
 
     Args:
+        design: says what the image's levels and pixels mean.
+        paint: changes each square and its label, before the augmentations.
         patch_size: the width that the network trains on, after augmentation has turned and scaled the square.
         margin: by how much the square is wider than that.
         on_opacity: the share of squares that hold opacity, of those from slices that have any.
@@ -75,6 +80,8 @@ class PatchDataset(Slices):
         data: Sequence[Entry],
         transform: Compose,
         cache_dir: Path,
+        design: Mapping[str, Any],
+        paint: RandPaint | None,
         patch_size: int,
         margin: float = 1.375,
         on_opacity: float = 0.6,
@@ -84,7 +91,8 @@ class PatchDataset(Slices):
         stacks = cache_scans(data, transform, cache_dir)
         super().__init__(stacks, [np.arange(len(stack)) for stack in stacks])
         self.patch_size, self.size, self.on_opacity = patch_size, round(patch_size * margin), on_opacity
-        self.reslice = reslice
+        self.reslice, self.design, self.paint = reslice, design, paint
+        self.key = digest([self.key, paint])
         boosts = [np.where(stack.facts["has_opacity"], opacity_boost, 1) for stack in stacks]
         self.weights = np.concatenate(
             [boost / boost.sum() * stack.entry.get(Key.WEIGHT, 1) for boost, stack in zip(boosts, stacks, strict=True)]
@@ -94,19 +102,31 @@ class PatchDataset(Slices):
         stack, number = self.stacks[self.index[item, 0]], self.index[item, 1]
         planes, channels = stack.open(), int(stack.facts["channels"])
         top, left = self.draw_corner(planes[number, channels + STRUCTURES.index(Key.OPACITY)])
-        step, thickness = self.draw_slicing(float(stack.facts["step_mm"]))
-        offsets = step * (np.arange(channels)[:, None] - channels // 2) + np.arange(thickness) - thickness // 2
-        slabs = (number + offsets).clip(0, len(planes) - 1)
+        step_mm = float(stack.facts["step_mm"])
+        step, thickness = self.draw_slicing(step_mm)
+        neighbours = np.arange(channels) - channels // 2 if step else np.zeros(1, int)
+        slabs = (number + step * neighbours + np.arange(thickness)[:, None] - thickness // 2).clip(0, len(planes) - 1)
         square = planes[..., max(top, 0) : top + self.size, max(left, 0) : left + self.size]
-        parts = {Key.IMAGE: square[slabs.T, channels // 2], Key.LABEL: square[slabs[channels // 2], channels:]}
+        own = np.r_[channels // 2, channels : planes.shape[1]]
+        read = torch.from_numpy(square[slabs[:, None], own[:, None]]).float()
+        image, lung, opacity = read.mean(0) if thickness > 1 else read[0]
+        if self.paint:
+            (low, high), pixel_mm = self.design["window_hu"], self.design["pixel_mm"]
+            spacing_mm = step_mm * max(step, 1), pixel_mm, pixel_mm
+            canvas = self.paint(Canvas(image * (high - low) + low, spacing_mm, lung, opacity, torch.zeros_like(lung)))
+            image, lung, opacity = ((canvas.hu - low) / (high - low)).clamp_(0, 1), canvas.lung, canvas.opacity
+        middle = len(neighbours) // 2
+        parts = {Key.IMAGE: image.expand(channels, -1, -1), Key.LABEL: torch.stack([lung[middle], opacity[middle]])}
         rows, columns = (self.size - size for size in square.shape[2:])
         sides = max(-left, 0), columns - max(-left, 0), max(-top, 0), rows - max(-top, 0)
-        return {key: functional.pad(torch.from_numpy(part).mean(0), sides) for key, part in parts.items()}
+        return {key: functional.pad(part, sides) for key, part in parts.items()}
 
     def draw_corner(self, opacity: np.ndarray) -> list[int]:
         shape = torch.tensor(opacity.shape)
         centre = torch.rand(2) * shape
-        marked = np.flatnonzero(opacity.view(np.int16) > 0)  # numpy compares float16 slowly
+        marked = np.flatnonzero(
+            opacity.view(np.int16) > np.float16(0.5).view(np.int16)
+        )  # numpy compares float16 slowly
         if len(marked) and torch.rand(()) < self.on_opacity:
             pixel = divmod(marked[torch.randint(len(marked), ())], opacity.shape[1])
             centre = torch.tensor(pixel) + (torch.rand(2) - 0.5) * self.size / 2

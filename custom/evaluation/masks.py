@@ -7,43 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from monai.metrics import compute_hausdorff_distance
 
 from custom.data.readings import readings_in
+from custom.evaluation.anatomy import clear_scores, effusion_scores, lesion_scores, lobe_scores
 from custom.evaluation.gather import Gather
+from custom.evaluation.overlap import Scores, hd95_mm, overlap, ratio
 from custom.files import METRICS, write_csv, write_json
-from custom.labels import STRUCTURES, Data, Key, structures_in
+from custom.labels import Data, Key, structures_in
 from custom.measure.by_slice import slice_percents
-from custom.networks.design import outputs_of
-from custom.scans.geometry import axial_view, spacing_mm
+from custom.networks.design import targets_of
+from custom.scans.geometry import axial_view
 
-type Scores = dict[str, Any]
-SHOWN = ("lung_dice", "opacity_dice", "percent_error", "reading_error")
-
-
-def ratio(part: float | np.integer, whole: float | np.integer) -> float | None:
-    return float(part / whole) if whole else None
-
-
-def overlap(found: np.ndarray, truth: np.ndarray) -> Scores:
-    """A figure that is undefined, as recall is where the truth is empty, is None and stays out of the means."""
-    shared, in_found, in_truth = (np.count_nonzero(mask, axis=(1, 2)) for mask in (found & truth, found, truth))
-    marked = in_truth > 0
-    return {
-        "dice": ratio(2 * shared.sum(), in_found.sum() + in_truth.sum()),
-        "precision": ratio(shared.sum(), in_found.sum()),
-        "recall": ratio(shared.sum(), in_truth.sum()),
-        "slice_dice": ratio((2 * shared[marked] / (in_found + in_truth)[marked]).sum(), marked.sum()),
-    }
-
-
-def hd95_mm(found: np.ndarray, truth: np.ndarray, affine: np.ndarray) -> float | None:
-    if not (found.any() and truth.any()):
-        return None
-    ours, theirs = (torch.from_numpy(np.ascontiguousarray(mask))[None, None] for mask in (found, truth))
-    spacing = spacing_mm(affine).tolist()
-    return float(compute_hausdorff_distance(ours, theirs, include_background=True, percentile=95, spacing=spacing))
+SHOWN = ("lung_dice", "opacity_dice", "lobes_dice", "effusion_dice", "false_percent", "percent_error", "reading_error")
 
 
 def means(cases: Sequence[Scores]) -> Scores:
@@ -59,9 +34,13 @@ class ValidationScores(Gather):
     design: Mapping[str, Any]
 
     def take(self, state: Any) -> Scores:
-        found = dict(zip(outputs_of(self.design), state.output[Key.PRED][0].numpy() > 0, strict=True))
-        truth = dict(zip(STRUCTURES, state.output[Key.LABEL][0].cpu().numpy() > 0, strict=True))
-        return {f"{name}_dice": overlap(found[name], truth[name])["dice"] for name in truth if truth[name].any()}
+        pairs = zip(targets_of(self.design).items(), state.output[Key.LABEL][0].cpu().numpy(), strict=True)
+        found = state.output[Key.PRED][0].numpy() > 0
+        return {
+            f"{name}_dice": overlap(found[output] & (label >= 0), label > 0.5)["dice"]
+            for (name, output), label in pairs
+            if label.max() > 0.5 and (label == 0).any()
+        }
 
     def conclude(self, steps: list[Scores]) -> Scores:
         dice = means(steps)
@@ -72,7 +51,7 @@ def score_case(data: Data, distances: bool) -> Scores:
     mask, affine = axial_view(data[Key.MASK], data[Key.SCAN].affine)
     found, truth = structures_in(mask), data[Key.MASKS]
     scores: Scores = {Key.IMAGE: data[Key.INPUT], Key.PATIENT: data[Key.PATIENT]}
-    for name in truth:
+    for name in (name for name in found if name in truth):
         scores |= {f"{name}_{key}": value for key, value in overlap(found[name], truth[name]).items()}
         scores[f"{name}_hd95_mm"] = hd95_mm(found[name], truth[name], affine) if distances else None
     if Key.OPACITY in truth:
@@ -81,11 +60,17 @@ def score_case(data: Data, distances: bool) -> Scores:
         scores["percent"] = ratio(100 * found[Key.OPACITY].sum(), found[Key.LUNG].sum()) or 0.0
         scores["true_percent"] = ratio(100 * truth[Key.OPACITY].sum(), lung.sum()) or 0.0
         scores["percent_error"] = abs(scores["percent"] - scores["true_percent"])
+        if distances:
+            scores |= lesion_scores(found, truth[Key.OPACITY], lung, data)
+    for key, more in {Key.FINDINGS: clear_scores, Key.EFFUSION: effusion_scores, Key.LOBES: lobe_scores}.items():
+        if key in truth:
+            scores |= more(found, truth[key], data)
     percents = slice_percents(data[Key.MASK], data[Key.SCAN].affine)
     if read := {k: value for k, value in readings_in(data, len(percents)).items() if isinstance(value, float)}:
         ours, theirs = percents[list(read)], np.array(list(read.values()))
         scores |= {"read_percent": float(theirs.mean()), "percent_of_read_slices": float(ours.mean())}
         scores["reading_error"] = float(abs(ours.mean() - theirs.mean()))
+        scores["reading_bias"] = float(ours.mean() - theirs.mean())
         scores["slice_reading_error"] = float(abs(ours - theirs).mean())
     return scores
 

@@ -14,10 +14,12 @@ from custom.data.datalist import read_datalist
 from custom.errors import InputError
 from custom.experiments.tables import figures_of, write_tables
 from custom.files import DATALIST, METRICS, MODEL, digest, write_json
+from custom.networks.design import SLICES, kind_of
 from custom.pretext.views import TURNS, VIEWS
 
 type Step = dict[str, Any]
 
+ANATOMY = ("chest", "lobes")
 MAKES_MODEL = {"pretrain", "train"}
 TAKES_MODEL = {"train": "pretrained", "severity": "pretrained", "evaluate": "checkpoint", "label": "checkpoint"}
 
@@ -54,7 +56,7 @@ def pixels_drawn(step: Step) -> int:
 def run_step(step: Step, given: Mapping[str, Any], output_dir: Path) -> Path:
     """Run a job in a folder named by all that decides its result, so that rows and grids share what they can."""
     job, overlays = step["job"], step["overlays"]
-    known = job_config(job)
+    known = job_config(job, overlays)
     settings = {name: value for name, value in given.items() if name in known and value is not None}
     settings |= {name: value for name, value in step.items() if name not in ("job", "overlays", "system")}
     tables = [Path(settings[name]).read_bytes() for name in ("datalist", "grades") if settings.get(name)]
@@ -70,12 +72,15 @@ def run_step(step: Step, given: Mapping[str, Any], output_dir: Path) -> Path:
 
 def run_chain(steps: Sequence[Step], given: dict[str, Any], output_dir: Path, groups: Mapping[str, str]) -> dict:
     """The figures of a row. A job takes the latest model, and the latest datalist, that an earlier one wrote."""
-    model = None
+    models: dict[str, Path] = {}
     figures: dict[str, Any] = {}
     for step in steps:
-        folder = run_step(step, {**given, TAKES_MODEL.get(step["job"], ""): model}, output_dir)
+        kind = kind_of(with_defaults(step).get("default_design", {}))
+        # The shipped 3D networks have seen the public test patients, so a row uses its own or none.
+        taken = {f"{name}_checkpoint": models.get(name, False) for name in ANATOMY}
+        folder = run_step(step, {**given, **taken, TAKES_MODEL.get(step["job"], ""): models.get(kind)}, output_dir)
         if step["job"] in MAKES_MODEL:
-            model = figures["model"] = folder / MODEL
+            models[kind] = figures["model" if kind == SLICES else f"{kind}_model"] = folder / MODEL
         if step["job"] == "label":
             given = {**given, "datalist": folder / DATALIST}
         if (folder / METRICS).exists():
@@ -84,7 +89,12 @@ def run_chain(steps: Sequence[Step], given: dict[str, Any], output_dir: Path, gr
 
 
 def run_grids(
-    grids: str | Sequence[str], datalist: Path, grades: Path | None, scale: str | None, output_dir: Path
+    grids: str | Sequence[str],
+    datalist: Path,
+    grades: Path | None,
+    shapes: Path | None,
+    scale: str | None,
+    output_dir: Path,
 ) -> None:
     """Repeat n of a row has the seed n, and the nth datalist if `datalist` is a folder of them."""
     datalists = sorted(datalist.resolve().glob("*.json")) if datalist.is_dir() else [datalist.resolve()]
@@ -98,7 +108,11 @@ def run_grids(
     for path in [find_config(name, "experiments") for name in names]:
         grid, results = with_packaged(ConfigParser.load_config_file(path)), []
         for repeat in range(grid.get("repeats", 1)):
-            shared = {"grades": grades and grades.resolve(), "cache_dir": output_dir / "cache"}
+            shared = {
+                "grades": grades and grades.resolve(),
+                "shapes": shapes and shapes.resolve(),
+                "cache_dir": output_dir / "cache",
+            }
             given = {"datalist": datalists[repeat % len(datalists)], "seed": repeat, **shared}
             for row, steps in rows_of(grid):
                 figures = run_chain([scaled(step, sizes) for step in steps], given, output_dir, grid.get("groups", {}))

@@ -2,45 +2,62 @@
 
 import csv
 from pathlib import Path
+from typing import Any
 
-from custom.data.datalist import Entry, patients_of
+from custom.data.datalist import MASK_KEYS, Entry, patients_of
 from custom.errors import InputError
 from custom.files import write_json
 from custom.labels import Key
 
-WEIGHTS = {"medseg_train": 3.0, "screening": 1.5}
-"""Each of these stacks holds many patients."""
-GRADED_WEIGHT = 0.05
+WEIGHTS = {
+    "medseg": 3.0,
+    "screening": 1.5,
+    "percovid": 0.05,
+    "coronacases": 1.0,
+    "radiopaedia": 1.0,
+    "lctsc": 0.7,
+    "lung1": 0.2,
+}
+"""By source. The first two are stacks of many patients; `lctsc` has the only poorly inflated lungs."""
+CHEST_WEIGHT = 0.3
+ALWAYS_TESTED = ["cap001", "nlst_100026"]
+"""The one chest with marked lobes, and the one without a finding, into which tests paint."""
+
+
+def read_cases(folder: Path, scans: Path) -> list[dict[str, Any]]:
+    try:
+        with (folder / "cases.csv").open(encoding="utf-8-sig", newline="") as file:
+            return [{"patient": row["case"], "folder": scans / row["case"], **row} for row in csv.DictReader(file)]
+    except OSError as error:
+        raise InputError(f"cannot read cases.csv in {folder}: {error.strerror}.") from error
 
 
 def write_datalists(dataset_dir: Path, output_dir: Path, folds: int) -> None:
-    """From `cases.csv` write `folds/0.json` and so on, and `all.json`, which trains on every patient with a volume.
+    """Write `folds/0.json` and so on, and `all.json`, which trains on every volume but `ALWAYS_TESTED`.
 
     Each source's patients are dealt to the folds in turn. Of the graded patients, who have no masks, one in eight is
     for validation in every list, and `all.json` tests the same ones as the last fold.
     """
-    try:
-        with (dataset_dir / "cases.csv").open(encoding="utf-8-sig", newline="") as file:
-            rows = list(csv.DictReader(file))
-    except OSError as error:
-        raise InputError(f"cannot read cases.csv in {dataset_dir}: {error.strerror}.") from error
+    root = dataset_dir.resolve()
+    rows = read_cases(root, root / "nifti")
+    chests = read_cases(root / "chests", root / "chests")
+    dealt = [row["patient"] for row in chests if row["patient"] not in ALWAYS_TESTED]
     volumes = [row for row in rows if row["kind"] == "scan"]
     sources = dict.fromkeys(row["case"].split("_")[0] for row in volumes)
     scanned = [p for source in sources for p in patients_of([r for r in volumes if r["case"].startswith(source)])]
     graded = patients_of([row for row in rows if not row["masks"]])
     validated, graded = graded[: len(graded) // 8], graded[len(graded) // 8 :]
-    tests = {f"folds/{fold}": scanned[fold::folds] + graded[fold::folds] for fold in range(folds)}
+    tests = {f"folds/{fold}": scanned[fold::folds] + graded[fold::folds] + dealt[fold::folds] for fold in range(folds)}
     for name, tested in {**tests, "all": graded[folds - 1 :: folds]}.items():
         splits: dict[str, list[Entry]] = {"training": [], "validation": [], "test": []}
-        for row in rows:
-            is_test = row["split"] == "test" or row["patient"] in tested
+        for row in rows + chests:
+            is_test = row.get("split") == "test" or row["patient"] in tested + ALWAYS_TESTED
             split = "test" if is_test else "validation" if row["patient"] in validated else "training"
-            splits[split].append(entry_of(row, dataset_dir.resolve() / "nifti" / row["case"]))
+            splits[split].append(entry_of(row))
         write_json(output_dir / f"{name}.json", splits)
         print(f"wrote {output_dir / name}.json")
 
 
-def entry_of(row: dict[str, str], folder: Path) -> Entry:
-    files = {name: folder / f"{name}.nii.gz" for name in (Key.IMAGE, *filter(None, row["masks"].split("+")))}
-    weight = WEIGHTS.get(row["case"], 1.0) if row["masks"] else GRADED_WEIGHT
-    return {**files, Key.PATIENT: row["patient"], Key.WEIGHT: weight}
+def entry_of(row: dict[str, Any]) -> Entry:
+    files = {key: path for key in (Key.IMAGE, *MASK_KEYS) if (path := row["folder"] / f"{key}.nii.gz").exists()}
+    return {**files, Key.PATIENT: row["patient"], Key.WEIGHT: WEIGHTS.get(row["case"].split("_")[0], CHEST_WEIGHT)}

@@ -41,10 +41,11 @@ def write_tables(stem: Path, grid: Mapping[str, Any], results: Sequence[Mapping[
     measures = grid["measures"]
     runs: list[dict[str, Any]] = [
         {"row": run["row"], "repeat": run["repeat"], "model": run.get("model")}
+        | {name: path for name, path in run.items() if name.endswith("_model")}
         | {title: run.get(name) for title, name in measures.items()}
         for run in results
     ]
-    write_csv(stem.with_suffix(".csv"), runs, list(runs[0]))
+    write_csv(stem.with_suffix(".csv"), runs, list(dict.fromkeys(name for run in runs for name in run)))
     lines = [["", *measures], ["---"] * (1 + len(measures))]
     for row in dict.fromkeys(run["row"] for run in runs):
         values = [[r[title] for r in runs if r["row"] == row and r[title] is not None] for title in measures]

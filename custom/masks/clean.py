@@ -10,14 +10,13 @@ from scipy.special import logit
 from torch.nn import functional
 
 from custom.errors import InputError
-from custom.flags import Code, Flag
+from custom.flags import Code, Flag, flagged
 from custom.labels import Data, Key
 from custom.measure.patches import patches
-from custom.slices.axial import RELATED_MM
 
-DEPTH_MM = 5.0
 MAX_DOUBT_ML = 25.0
-"""No rule drops this much opacity, or a model that is never sure would call the sickest lung clear."""
+"""No patch this large is dropped, or a model that is never sure would call the sickest lung clear."""
+MIN_FLAGGED_ML = 1.0
 NO = -10.0
 """A logit that rules a voxel out."""
 
@@ -48,45 +47,45 @@ class KeepLungsd(Transform):
         return data
 
 
-class OpacityRule(Transform):
-    """Opacity lies over the probability `threshold`, and is believed where `core_ml` of it reaches `confidence`."""
+class KeepSureOpacityd(Transform):
+    """Move `threshold` to the logit 0, and drop each patch of opacity unless `core_ml` of it reaches `confidence`.
+
+    Blur at a fissure or the diaphragm gives faint patches, and one turns "none" to "mild". Each patch is judged by
+    itself. If none is left, a flag gives the volume that was dropped.
+    """
 
     def __init__(self, threshold: float, confidence: float, core_ml: float) -> None:
         if not (0 < threshold < 1 and 0 <= confidence < 1):
             raise InputError("--opacity_threshold and --scan_confidence are probabilities between 0 and 1.")
         (self.edge, self.core), self.core_ml = logit([threshold, confidence]).tolist(), core_ml
 
-
-class DropFaintPatchesd(OpacityRule):
-    """Drop each patch with no core. Blur at a fissure or the diaphragm gives such, and one turns "none" to "mild"."""
-
     def __call__(self, data: Data) -> Data:
         opacity, voxel_ml = data[Key.LOGITS][Key.OPACITY], np.prod(data[Key.GRID].spacing_mm) / 1000
+        dropped_ml = 0.0
         for voxels in patches(opacity > self.edge):
-            core_ml = np.count_nonzero(opacity[voxels] >= self.core) * voxel_ml
-            if core_ml < self.core_ml and len(voxels[0]) * voxel_ml < MAX_DOUBT_ML:
+            volume_ml, core_ml = len(voxels[0]) * voxel_ml, np.count_nonzero(opacity[voxels] >= self.core) * voxel_ml
+            if core_ml < self.core_ml and volume_ml < MAX_DOUBT_ML:
                 opacity[voxels] = NO
-        return data
-
-
-class DecideOpacityd(OpacityRule):
-    """Move `threshold` to the logit 0; but drop all opacity, with a flag, unless some of it is sure in depth.
-
-    Blur lies in one plane. So `core_ml` must somewhere reach `confidence` in two slices about `DEPTH_MM` apart.
-    """
-
-    def __call__(self, data: Data) -> Data:
-        opacity, spacing_mm = data[Key.LOGITS][Key.OPACITY], data[Key.GRID].spacing_mm
-        sure, voxel_ml = opacity >= self.core, np.prod(spacing_mm) / 1000
-        if spacing_mm[0] < RELATED_MM and (apart := max(round(DEPTH_MM / spacing_mm[0]), 1)) < len(sure):
-            sure = sure[apart:] & sure[:-apart]
+                dropped_ml += volume_ml
         opacity -= self.edge
-        found_ml = np.count_nonzero(opacity > 0) * voxel_ml
-        if found_ml >= MAX_DOUBT_ML or np.count_nonzero(sure) * voxel_ml >= self.core_ml:
+        if dropped_ml < MIN_FLAGGED_ML or opacity.max() > 0:
             return data
-        opacity.fill(NO)
         text = (
-            f"{found_ml:.1f} ml may be faint opacity, but is too uncertain to count. "
+            f"{dropped_ml:.1f} ml may be faint opacity, but is too uncertain to count. "
             "Check the images, or see it with --scan_confidence 0."
         )
-        return {**data, Key.FLAGS: [*data.get(Key.FLAGS, []), Flag(Code.DOUBTFUL_OPACITY, text)]} if found_ml else data
+        return flagged(data, Flag(Code.DOUBTFUL_OPACITY, text))
+
+
+@dataclass
+class KeepEffusiond(Transform):
+    """Drop each patch of fluid under `min_ml`: the pleura and the muscle behind it look like a film of fluid."""
+
+    min_ml: float
+
+    def __call__(self, data: Data) -> Data:
+        if (fluid := data[Key.LOGITS].get(Key.EFFUSION)) is not None:
+            for voxels in patches(fluid > 0):
+                if len(voxels[0]) * np.prod(data[Key.GRID].spacing_mm) / 1000 < self.min_ml:
+                    fluid[voxels] = NO
+        return data

@@ -1,43 +1,68 @@
 """Bring the logits back to the input's grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from monai.transforms import Transform
+from torch import Tensor
 
 from custom.labels import LUNG, OPACITY, VALUES, Data, Key
 from custom.measure.patches import patches
 from custom.scans.geometry import axial_view, span, voxel_ml
+from custom.scans.scan import Scan
+from custom.slices.axial import Grid
 from custom.slices.resample import SLAB, linear_weights, resampled_slabs
 
 
+def blank_like(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+    """An empty label volume on the grid of a scan, and its axial view."""
+    labels = np.zeros(scan.hu.shape, np.uint8, order="F" if scan.hu.flags.f_contiguous else "C")
+    return labels, axial_view(labels, scan.affine)[0]
+
+
+def to_input(grid: Grid, shape: Sequence[int]) -> list[Tensor]:
+    """For each axis, the matrix from the cut grid to the scan's axial view of `shape`."""
+    return [linear_weights(a, b)[:, cut] for a, b, cut in zip(grid.shape, shape, grid.cut, strict=True)]
+
+
+def reach(found: np.ndarray, stretch: Sequence[Tensor]) -> tuple[slice, ...]:
+    """The box on the scan's grid that `found` stretches to."""
+    present = [found.any(others) for others in ((1, 2), (0, 2), (0, 1))]
+    return tuple(span(weights[:, there].any(1)) for weights, there in zip(stretch, present, strict=True))
+
+
+def draw(axial: np.ndarray, value: int, logits: np.ndarray, stretch: Sequence[Tensor]) -> None:
+    """Raise `axial` to `value` where the stretched logits are above 0."""
+    if not (found := logits > 0).any():
+        return
+    box = reach(found, stretch)
+    used = [span(weights[edge].any(0)) for weights, edge in zip(stretch, box, strict=True)]
+    weights = [matrix[edge, part] for matrix, edge, part in zip(stretch, box, used, strict=True)]
+    for number, slab in enumerate(resampled_slabs(logits[tuple(used)], weights)):
+        part = axial[box][number * SLAB : (number + 1) * SLAB]
+        np.maximum(part, (slab.numpy() > 0) * np.uint8(value), out=part)
+
+
 class ToInputGridd(Transform):
-    """From `logits` make `mask`, on the grid of `scan`.
+    """From `logits` make `mask` and `effusion`, on the grid of `scan`. Where the two meet, lung wins.
 
     The logits are stretched before they are thresholded, which keeps edges smooth; and only the box around each
     structure is, a few slices at a time, where MONAI's `Invertd` would hold the whole volume as floats.
     """
 
     def __call__(self, data: Data) -> Data:
-        scan, grid = data[Key.SCAN], data[Key.GRID]
-        mask = np.zeros(scan.hu.shape, np.uint8, order="F" if scan.hu.flags.f_contiguous else "C")
-        axial, _ = axial_view(mask, scan.affine)
-        cuts = slice(None), grid.rows, grid.columns
-        stretch = [linear_weights(a, b)[:, cut] for a, b, cut in zip(grid.shape, axial.shape, cuts, strict=True)]
+        (mask, axial), logits = blank_like(data[Key.SCAN]), data[Key.LOGITS]
+        stretch, effusion = to_input(data[Key.GRID], axial.shape), None
         for name, value in VALUES.items():
-            logits = data[Key.LOGITS][name]
-            found = logits > 0
-            if not found.any():
-                continue
-            present = [found.any(others) for others in ((1, 2), (0, 2), (0, 1))]
-            box = [span(weights[:, there].any(1)) for weights, there in zip(stretch, present, strict=True)]
-            used = [span(weights[edge].any(0)) for weights, edge in zip(stretch, box, strict=True)]
-            weights = [matrix[edge, part] for matrix, edge, part in zip(stretch, box, used, strict=True)]
-            target = axial[tuple(box)]
-            for number, slab in enumerate(resampled_slabs(logits[tuple(used)], weights)):
-                part = target[number * SLAB : (number + 1) * SLAB]
-                np.maximum(part, (slab.numpy() > 0) * np.uint8(value), out=part)
-        return {**data, Key.MASK: mask}
+            draw(axial, value, logits[name], stretch)
+        if Key.EFFUSION in logits:
+            effusion, fluid = blank_like(data[Key.SCAN])
+            if (found := logits[Key.EFFUSION] > 0).any():
+                draw(fluid, 1, logits[Key.EFFUSION], stretch)
+                box = reach(found, stretch)
+                fluid[box] &= axial[box] == 0
+        return {**data, Key.MASK: mask, Key.EFFUSION: effusion}
 
 
 @dataclass

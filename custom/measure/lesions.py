@@ -4,9 +4,9 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy.spatial import ConvexHull, distance
 
-from custom.labels import OPACITY
+from custom.labels import LEFT, LOBES, OPACITY, RIGHT, lobes_of
 from custom.measure.patches import Voxels, patches
-from custom.measure.report import LEFT, RIGHT, Lesion
+from custom.measure.report import Lesion
 from custom.scans.geometry import voxel_ml
 
 
@@ -25,16 +25,28 @@ def diameter_mm(voxels: Voxels, affine: np.ndarray) -> float:
     return float(longest)
 
 
-def find_lesions(mask: np.ndarray, hu: np.ndarray, affine: np.ndarray, divide: np.ndarray) -> list[Lesion]:
-    """The lesions of an axial mask, largest first. `divide` is the first column of the left, by slice and row."""
-    lesions = [
-        Lesion(
-            side=LEFT if (voxels[2] >= divide[voxels[:2]]).mean() > 0.5 else RIGHT,
-            volume_ml=round(len(voxels[0]) * voxel_ml(affine), 2),
-            diameter_mm=round(diameter_mm(voxels, affine), 1),
-            mean_hu=round(float(hu[voxels].mean())),
-            centre_mm=apply_affine(affine, [index.mean() for index in voxels]).round(1).tolist(),
+def lesion_voxels(mask: np.ndarray) -> list[Voxels]:
+    """The lesions of an axial mask, largest first."""
+    return sorted(patches(mask == OPACITY), key=lambda voxels: -len(voxels[0]))
+
+
+def find_lesions(
+    mask: np.ndarray, hu: np.ndarray, affine: np.ndarray, lobes: np.ndarray, name_lobes: bool
+) -> list[Lesion]:
+    """A lesion lies on the side that holds most of it, and in the lobe of that side that does."""
+    lesions = []
+    for voxels in lesion_voxels(mask):
+        held = np.bincount(lobes[voxels], minlength=1 + len(LOBES))
+        side = LEFT if held[list(lobes_of(LEFT).values())].sum() > held.sum() / 2 else RIGHT
+        level = max(lobes_of(side), key=lambda level: held[lobes_of(side)[level]])
+        lesions.append(
+            Lesion(
+                side=side,
+                volume_ml=round(len(voxels[0]) * voxel_ml(affine), 2),
+                diameter_mm=round(diameter_mm(voxels, affine), 1),
+                mean_hu=round(float(hu[voxels].mean())),
+                centre_mm=apply_affine(affine, [index.mean() for index in voxels]).round(1).tolist(),
+                lobe=f"{side}_{level}" if name_lobes else None,
+            )
         )
-        for voxels in patches(mask == OPACITY)
-    ]
-    return sorted(lesions, key=lambda lesion: -lesion.volume_ml)
+    return lesions

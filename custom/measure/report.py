@@ -7,7 +7,6 @@ from custom.flags import Flag
 
 HIGH_HU = -200
 """Opacity from here up is high opacity, the usual stand-in for consolidation."""
-SIDES = LEFT, RIGHT = "left", "right"
 
 
 class Shown(NamedTuple):
@@ -36,6 +35,20 @@ FIGURES: dict[str, Shown] = {each.name: get_args(each.type)[1] for each in field
 
 
 @dataclass
+class Side(Figures):
+    """`effusion_ml` is None where fluid was not sought."""
+
+    effusion_ml: float | None = None
+
+
+@dataclass
+class Lobe(Figures):
+    """`score` is None where the lobes cannot be trusted."""
+
+    score: int | None = None
+
+
+@dataclass
 class Grading:
     grade: str
     grade_reason: str
@@ -49,6 +62,7 @@ class Lesion:
     diameter_mm: float
     mean_hu: int
     centre_mm: list[float]
+    lobe: str | None = None
 
 
 @dataclass
@@ -73,10 +87,13 @@ class Run(TypedDict, total=False):
 
 @dataclass
 class Report(Figures, Grading):
-    left: Figures
-    right: Figures
+    left: Side
+    right: Side
     zones: dict[str, dict[str, Figures]]
     lesions: list[Lesion]
+    effusion_ml: float | None = None
+    lobes: dict[str, Lobe] | None = None
+    severity_score: int | None = None
     flags: list[Flag] = field(default_factory=list)
     knn: Knn | None = None
     run: Run = field(default_factory=Run)

@@ -1,4 +1,4 @@
-"""The severity rule, and the MosMed scale beside it."""
+"""The severity rule, with the MosMed scale and the score of a lobe beside it."""
 
 import math
 from collections.abc import Sequence
@@ -26,6 +26,11 @@ def grade_by_rule(opacity_percent: float, diameters_mm: Sequence[float]) -> tupl
 def ct_score(opacity_percent: float) -> str:
     """CT-0 for no opacity, then one step for each quarter of the lung or part of it."""
     return f"CT-{math.ceil(opacity_percent / 25)}"
+
+
+def lobe_score(opacity_percent: float) -> int:
+    """Pan et al., Radiology 2020: 0 for none, 1 under 5%, 2 up to 25%, 3 up to 50%, 4 up to 75% and 5 above."""
+    return math.ceil(opacity_percent / 25) + (opacity_percent >= 5)
 
 
 def band(opacity_percent: float) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from custom.labels import LEFT
 from custom.scans.body import TISSUE_HU, midline
 from custom.scans.geometry import spacing_mm
 
@@ -31,3 +32,9 @@ def divide_lungs(mask: np.ndarray, hu: np.ndarray, affine: np.ndarray) -> np.nda
         near = path[:, row + 1, None] + np.arange(-2, 3)
         path[:, row] = near[slices[:, 0], cost[slices, row, near].argmin(1)]
     return ((path - 2) * steps[2]).repeat(steps[0], 0).repeat(steps[1], 1)[: mask.shape[0], : mask.shape[1]]
+
+
+def on_side(first_left: np.ndarray, columns: np.ndarray, side: str) -> np.ndarray:
+    """Which of `columns` lie on `side`, for each slice and row of what `divide_lungs` gives."""
+    on_left = columns.astype(np.int16) >= first_left.astype(np.int16)[..., None]
+    return on_left if side == LEFT else ~on_left

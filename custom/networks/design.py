@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from monai.networks import nets
+from monai.networks.layers import Conv
 from torch import Tensor, nn
 
 from custom.errors import InputError
@@ -13,6 +14,8 @@ from custom.labels import STRUCTURES
 
 FORMAT_VERSION = 1
 DESIGN_KEY = "design"
+SLICES = "slices"
+CHANNELS_LAST = {2: torch.channels_last, 3: torch.channels_last_3d}
 
 
 class Parts(NamedTuple):
@@ -39,6 +42,17 @@ def outputs_of(design: Mapping[str, Any]) -> list[str]:
     return design.get("outputs", list(STRUCTURES))
 
 
+def kind_of(design: Mapping[str, Any]) -> str:
+    """What the network sees: `slices`, the `chest`, or a lung to divide into `lobes`."""
+    return design.get("kind", SLICES)
+
+
+def targets_of(design: Mapping[str, Any]) -> dict[str, int]:
+    """For each channel of a training label, in order, its name and the number of the network's output for it."""
+    outputs = outputs_of(design)
+    return {name: outputs.index(name) for name in (STRUCTURES if kind_of(design) == SLICES else outputs)}
+
+
 def build_unet(design: Mapping[str, Any], out_channels: int | None = None) -> nn.Module:
     """The stock MONAI network of a design.
 
@@ -49,11 +63,15 @@ def build_unet(design: Mapping[str, Any], out_channels: int | None = None) -> nn
     name = arguments.pop("name")
     if name not in UNETS:
         raise InputError(f"the architecture '{name}' is none of {', '.join(UNETS)}.")
-    in_channels, out_channels = 1 + 2 * design["neighbours"], out_channels or len(outputs_of(design))
-    unet = getattr(nets, name)(spatial_dims=2, in_channels=in_channels, out_channels=out_channels, **arguments)
+    axes, out_channels = 3 if kind_of(design) != SLICES else 2, out_channels or len(outputs_of(design))
+    in_channels = design["inputs"] if axes == 3 else 1 + 2 * design["neighbours"]
+    unet = getattr(nets, name)(spatial_dims=axes, in_channels=in_channels, out_channels=out_channels, **arguments)
+    if (stride := arguments.get("strides", [1])[0]) == 2:
+        # A first stride saves the costliest level. DynUNet would answer at half the size, so the output enlarges.
+        unet.output_block = Conv[Conv.CONVTRANS, axes](arguments["filters"][0], out_channels, stride, stride)
     text = json.dumps({**design, "format_version": FORMAT_VERSION}, sort_keys=True)
     unet.register_buffer(DESIGN_KEY, torch.tensor(list(text.encode()), dtype=torch.uint8))
-    return unet.to(memory_format=torch.channels_last)
+    return unet.to(memory_format=CHANNELS_LAST[axes])
 
 
 def decode_design(buffer: Tensor) -> dict[str, Any]:

@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from custom.errors import InputError
+from custom.networks.design import CHANNELS_LAST
 
-STRIDE = 32
-"""The most by which any of the U-Nets shrinks a slice."""
+STRIDE, STRIDE_3D = 32, 16
+"""The most by which any of the U-Nets shrinks a slice, and a volume."""
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -22,7 +23,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 class PrecisionInferer(Inferer):
-    """Run a batch of slices, channels last. MONAI's `amp` knows only CUDA.
+    """Run a batch, channels last. MONAI's `amp` knows only CUDA.
 
     Args:
         precision: "float32", "bfloat16", or "auto" for bfloat16 where the hardware has it.
@@ -36,11 +37,23 @@ class PrecisionInferer(Inferer):
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         half = has_bfloat16(inputs.device) if self.precision == "auto" else self.precision == "bfloat16"
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=half):
-            output = network(inputs.contiguous(memory_format=torch.channels_last), *args, **kwargs)
+            output = network(inputs.contiguous(memory_format=CHANNELS_LAST[inputs.ndim - 2]), *args, **kwargs)
         return output[-1] if isinstance(output, list) else output  # U-Net++ answers with a list
 
 
-class VolumeInferer(PrecisionInferer):
+class PaddedInferer(PrecisionInferer):
+    """Run a batch of any size, with air around it as far as the network needs, and give float32 logits on the CPU."""
+
+    @torch.no_grad()
+    def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Tensor:
+        sizes = inputs.shape[2:]
+        extra = [-size % (STRIDE if len(sizes) == 2 else STRIDE_3D) for size in sizes]
+        padded = functional.pad(inputs.float(), [n for more in extra[::-1] for n in (more // 2, more - more // 2)])
+        kept = (slice(more // 2, more // 2 + size) for more, size in zip(extra, sizes, strict=True))
+        return super().__call__(padded, network)[..., *kept].float().cpu()
+
+
+class VolumeInferer(PaddedInferer):
     """Run whole slices of a (1, channel, slice, row, column) volume, a few at a time, and stack the logits on the CPU.
 
     MONAI's `SliceInferer` needs a fixed window, and each scan is cut to its own body.
@@ -53,18 +66,13 @@ class VolumeInferer(PrecisionInferer):
         super().__init__(precision)
         self.batch_size, self.mirror = batch_size, mirror
 
-    @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Tensor:
-        height, width = inputs.shape[-2:]
-        rows, columns = -height % STRIDE, -width % STRIDE
-        top, left = rows // 2, columns // 2
         output = torch.empty(0)
         for start in range(0, inputs.shape[2], self.batch_size):
             batch = inputs[0, :, start : start + self.batch_size].transpose(0, 1)
-            padded = functional.pad(batch.float(), (left, columns - left, top, rows - top))
-            logits = super().__call__(padded, network).float()
+            logits = super().__call__(batch, network)
             if self.mirror:
-                logits = (logits + super().__call__(padded.flip(-1), network).flip(-1)) / 2
+                logits = (logits + super().__call__(batch.flip(-1), network).flip(-1)) / 2
             output.resize_(logits.shape[1], *inputs.shape[2:])  # only now is the number of outputs known
-            output[:, start : start + len(batch)] = logits[..., top : top + height, left : left + width].transpose(0, 1)
+            output[:, start : start + len(batch)] = logits.transpose(0, 1)
         return output[None]

@@ -11,7 +11,16 @@ from torch import Tensor, nn
 
 from custom.errors import InputError
 from custom.labels import STRUCTURES
-from custom.networks.design import DESIGN_KEY, FORMAT_VERSION, UNETS, build_unet, decode_design, outputs_of
+from custom.networks.design import (
+    DESIGN_KEY,
+    FORMAT_VERSION,
+    SLICES,
+    UNETS,
+    build_unet,
+    decode_design,
+    kind_of,
+    outputs_of,
+)
 
 PRETEXT_PREFIX = "unet."
 
@@ -71,7 +80,8 @@ class Weights:
         """The trained network, ready to run. `complete` refuses one that has learnt only one of its outputs."""
         if not self.segments:
             raise InputError(f"{self.source} is pre-trained but not fine-tuned. Give it to `train --pretrained` first.")
-        if missing := [name for name in STRUCTURES if name not in outputs_of(self.design)]:
+        missing = [name for name in STRUCTURES if name not in outputs_of(self.design)]
+        if missing and kind_of(self.design) == SLICES:
             raise InputError(f"{self.source} has no output named {missing[0]}.")
         if complete and (untrained := self.design.get("untrained")):
             raise InputError(
@@ -81,8 +91,14 @@ class Weights:
         return self.load_into(build_unet(self.design), self.state).eval()
 
 
-def read_weights(path: Path | None) -> Weights | None:
-    return Weights(read_tensors(path, "a model.pt from train or pretrain"), path) if path else None
+def read_weights(path: Path | None, kind: str = SLICES) -> Weights | None:
+    if not path:
+        return None
+    weights = Weights(read_tensors(path, "a model.pt from train or pretrain"), path)
+    if (found := kind_of(weights.design)) != kind:
+        setting = "--checkpoint" if found == SLICES else f"--{found}_checkpoint"
+        raise InputError(f"{path} is a network for {found}, not for {kind}. In inference it goes with {setting}.")
+    return weights
 
 
 def start_from(unet: nn.Module, weights: Weights | None) -> nn.Module:

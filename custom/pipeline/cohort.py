@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 from ignite.engine import Engine
@@ -11,7 +11,7 @@ from custom.errors import InputError, reason
 from custom.labels import Data, Key
 from custom.measure.report import Report
 from custom.pipeline.folders import CaseFolders
-from custom.report.result import Result
+from custom.report.result import result_of
 from custom.scans.cases import Case, find_cases
 from custom.scans.masks import save_mask
 from custom.scans.phantom import make_phantom
@@ -85,8 +85,7 @@ class CaseStep:
             if task.error:
                 raise task.error
             if data:
-                data = self.transform(data)
-                result = Result(*(data[each.name] for each in fields(Result)))
+                result, data = result_of(self.transform(data)), None
                 task.report = self.folders.write(task.folder, task.case, task.fingerprint, result)
         except Exception as error:
             self.folders.clear(task.folder)

@@ -11,13 +11,13 @@ from typing import Any
 from custom.files import MASK, PAGE, REPORT, SEG, SR, THUMBNAIL, digest, write_bytes, write_json
 from custom.measure.report import Report, Run
 from custom.report.plain import from_plain, to_plain
-from custom.report.result import Result
+from custom.report.result import VOLUMES, Result
 from custom.scans.cases import Case
 
 type Writer = Callable[[Path, Result], None]
 
 OWNER, DRAFT = ".case", ".draft"
-RESULTS = (REPORT, PAGE, THUMBNAIL, SEG, SR, MASK)
+RESULTS = (REPORT, PAGE, THUMBNAIL, SEG, SR, *VOLUMES.values())
 
 
 def sha256_of(path: Path) -> str:

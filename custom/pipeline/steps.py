@@ -9,12 +9,14 @@ import torch
 from monai.transforms import Transform
 
 from custom import NAME, __version__
+from custom.errors import InputError
 from custom.files import digest
 from custom.labels import Data, Key
 from custom.measure.checks import require_lungs
 from custom.measure.figures import measure
 from custom.measure.report import Run
 from custom.report.plain import to_plain
+from custom.report.result import VOLUMES, result_of
 
 
 class Measured(Transform):
@@ -22,17 +24,22 @@ class Measured(Transform):
 
     def __call__(self, data: Data) -> Data:
         scan, mask = data[Key.SCAN], data[Key.MASK]
-        report = measure(mask, scan.hu, scan.affine)
+        report = measure(mask, scan.hu, scan.affine, data[Key.LOBES], data[Key.EFFUSION])
         require_lungs(mask, scan.hu, scan.affine, report.lung_ml)
         return {**data, Key.REPORT: replace(report, flags=[*scan.flags, *data.get(Key.FLAGS, []), *report.flags])}
 
 
 class ForMonaiLabeld(Transform):
-    """Put the mask, its affine and the report under MONAI Label's keys, and drop the slices, lest it use them."""
+    """Put the mask, its affine and the report under MONAI Label's keys, and drop the slices, lest it use them.
+
+    A request's `volume` asks for `lobes` or `effusion` in place of the mask.
+    """
 
     def __call__(self, data: Data) -> Data:
         theirs = {"image_meta_dict": {"original_affine": data[Key.SCAN].affine}, "result": to_plain(data[Key.REPORT])}
-        return {**data, **theirs, Key.PRED: data[Key.MASK], Key.IMAGE: None}
+        if (name := data.get("volume", Key.MASK)) not in VOLUMES:
+            raise InputError(f"volume is '{name}', but must be one of {', '.join(VOLUMES)}.")
+        return {**data, **theirs, Key.PRED: result_of(data).volumes()[name], Key.IMAGE: None}
 
 
 class RecordRund(Transform):

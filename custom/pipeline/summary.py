@@ -18,6 +18,8 @@ def line_of(report: Report) -> str:
         f"{report.grade} ({report.ct_score}), opacity {report.opacity_percent:.1f}% of {report.lung_ml:.0f} ml of lung "
         f"(right {report.right.opacity_percent:.1f}%, left {report.left.opacity_percent:.1f}%), "
         f"lesions {len(report.lesions)}"
+        + ("" if report.severity_score is None else f", score {report.severity_score} of 25")
+        + (f", effusion {report.effusion_ml:.0f} ml" if report.effusion_ml else "")
         + (f", kNN grade {report.knn.grade}" if report.knn else "")
         + (f", flags {len(report.flags)}" if report.flags else "")
     )

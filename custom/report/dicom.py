@@ -68,10 +68,12 @@ def _encode(result: Result) -> dict[str, BytesIO]:
     # Only scans that get this far pay for importing highdicom.
     from custom.report.dicom_seg import make_seg
     from custom.report.dicom_sr import make_sr
+    from custom.report.segments import segments_of
 
     headers = list({source.header.SOPInstanceUID: source.header for source in sources}.values())
-    seg = make_seg(result, headers)
-    sr = make_sr(seg, headers, result.report)
+    segments = segments_of(result)
+    seg = make_seg(result.scan, segments, headers)
+    sr = make_sr(seg, segments, headers, result.report)
     files = {SEG: BytesIO(), SR: BytesIO()}
     for dataset, file in zip((seg, sr), files.values(), strict=True):
         # The patient goes in last and unchecked: a PACS matches the values that it holds, valid or not.

@@ -1,29 +1,21 @@
-"""The mask as a binary DICOM Segmentation, frame for frame on the source images."""
+"""The label volumes as a binary DICOM Segmentation, frame for frame on the source images."""
 
 from itertools import batched
-from typing import Any
 
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
-from pydicom.sr.coding import Code
 from pydicom.uid import CTImageStorage
 from pydicom.valuerep import format_number_as_ds
 
 from custom import NAME, __version__
 from custom.errors import InputError
-from custom.labels import LUNG, OPACITY
-from custom.report.pictures import LUNG_RGB, OPACITY_RGB
-from custom.report.result import Result
+from custom.report.segments import Segment
 from custom.scans.scan import Scan, SourceImage
 from custom.scans.tags import numbers
 
 SERIES_NUMBER = 9001
-SEGMENTS = (
-    (LUNG, "Lung", codes.SCT.AnatomicalStructure, codes.SCT.Lung, LUNG_RGB),
-    (OPACITY, "Opacity", codes.SCT.MorphologicallyAbnormalStructure, codes.DCM.AbnormalOpacity, OPACITY_RGB),
-)
 PATIENT_AND_STUDY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
@@ -34,20 +26,19 @@ COPIED = (
 )
 
 
-def make_seg(result: Result, headers: list[Dataset]) -> hd.seg.Segmentation:
+def make_seg(scan: Scan, segments: list[Segment], headers: list[Dataset]) -> hd.seg.Segmentation:
     """A Segmentation whose patient is still blank. `headers` holds each source file once.
 
     highdicom takes segments that overlap only as a 4D array, which it sums in 64 bits: 11 bytes a voxel in all. So it
     lays out the frames from one byte of pixels each, which says whether the frame is empty, and then they are filled.
     """
-    scan, planes = result.scan, result.mask.T
-    sources = {f"2.25.{index}": (source, planes[index]) for index, source in enumerate(scan.sources) if source}
-    present = np.array([[plane.max() >= value for value, *_ in SEGMENTS] for _, plane in sources.values()])
+    sources = {f"2.25.{index}": (source, index) for index, source in enumerate(scan.sources) if source}
+    present = np.array([[segment.plane(index).any() for segment in segments] for _, index in sources.values()])
     seg = hd.seg.Segmentation(
         source_images=_stand_ins({uid: source for uid, (source, _) in sources.items()}, scan),
         pixel_array=np.tile(present[:, None, None], (1, 1, 8, 1)),
         segmentation_type="BINARY",
-        segment_descriptions=[_describe(*segment) for segment in SEGMENTS],
+        segment_descriptions=[_describe(*numbered) for numbered in enumerate(segments, 1)],
         series_instance_uid=hd.UID(),
         series_number=SERIES_NUMBER,
         series_description="Lung and opacity segmentation (research only)",
@@ -63,12 +54,15 @@ def make_seg(result: Result, headers: list[Dataset]) -> hd.seg.Segmentation:
         (frame.DerivationImageSequence[0].SourceImageSequence[0], frame.SegmentIdentificationSequence[0])
         for frame in seg.PerFrameFunctionalGroupsSequence
     ]
-    pixels = (sources[image.ReferencedSOPInstanceUID][1] >= part.ReferencedSegmentNumber for image, part in frames)
+    pixels = (
+        segments[part.ReferencedSegmentNumber - 1].plane(sources[image.ReferencedSOPInstanceUID][1])
+        for image, part in frames
+    )
     # Frames are not padded, so only every eighth is sure to start on a byte.
     bits = b"".join(np.packbits(eight, bitorder="little").tobytes() for eight in batched(pixels, 8, strict=False))
-    seg.Rows, seg.Columns, seg.PixelData = *planes.shape[1:], bits + bytes(len(bits) % 2)
+    seg.Rows, seg.Columns, seg.PixelData = *scan.hu.shape[1::-1], bits + bytes(len(bits) % 2)
     for image, _ in frames:
-        # The two frames of a slice share one reference.
+        # The frames of a slice share one reference.
         if found := sources.pop(image.ReferencedSOPInstanceUID, None):
             _refer(image, found[0].header, found[0].frame)
     seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence = [_refer(Dataset(), header) for header in headers]
@@ -76,19 +70,19 @@ def make_seg(result: Result, headers: list[Dataset]) -> hd.seg.Segmentation:
     return seg
 
 
-def _describe(number: int, label: str, category: Code, kind: Code, rgb: Any) -> hd.seg.SegmentDescription:
+def _describe(number: int, segment: Segment) -> hd.seg.SegmentDescription:
     algorithm = hd.AlgorithmIdentificationSequence(NAME, codes.DCM.ArtificialIntelligence, __version__)
     return hd.seg.SegmentDescription(
         segment_number=number,
-        segment_label=label,
-        segmented_property_category=category,
-        segmented_property_type=kind,
+        segment_label=segment.label,
+        segmented_property_category=segment.category,
+        segmented_property_type=segment.kind,
         algorithm_type="AUTOMATIC",
         algorithm_identification=algorithm,
-        tracking_id=label,
+        tracking_id=segment.label,
         tracking_uid=hd.UID(),
         anatomic_regions=[codes.SCT.Lung],
-        display_color=hd.color.CIELabColor.from_rgb(*rgb),
+        display_color=hd.color.CIELabColor.from_rgb(*segment.rgb),
     )
 
 

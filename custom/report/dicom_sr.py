@@ -12,28 +12,29 @@ from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from custom import NAME
-from custom.measure.report import FIGURES, LEFT, RIGHT, Figures, Lesion, Report
+from custom.labels import SIDES
+from custom.measure.report import FIGURES, Figures, Lesion, Lobe, Report
 from custom.report.dicom_seg import SERIES_NUMBER
+from custom.report.segments import LATERALITY, Segment
 
 SCHEME = "99LUNGOPACITY"
 """The private scheme for what DICOM has no code for. Its values are named after the keys of `report.json`."""
 ML = Code("ml", "UCUM", "milliliter")
 UNITS = {"ml": ML, "%": codes.UCUM.Percent}
-SIDES = {RIGHT: codes.SCT.Right, LEFT: codes.SCT.Left}
-LISTED_LESIONS = 5
 RESEARCH_USE = "For research use only. Not a medical device, and not a diagnosis."
 
 
-def make_sr(seg: Dataset, headers: list[Dataset], report: Report) -> sr.Comprehensive3DSR:
+def make_sr(seg: Dataset, segments: list[Segment], headers: list[Dataset], report: Report) -> sr.Comprehensive3DSR:
     """A Structured Report in the study of `seg`, with its patient."""
-    lung = _segment_group(seg, 0, [sr.Measurement(codes.SCT.Volume, report.lung_ml, ML)])
-    opacity = _segment_group(
+    lung = _group(seg, 0, [sr.Measurement(codes.SCT.Volume, report.lung_ml, ML)])
+    opacity = _group(
         seg,
         1,
         [
             sr.Measurement(codes.SCT.Volume, report.opacity_ml, ML),
             *_figures(report, without=("lung_ml", "opacity_ml")),
-            sr.Measurement(Code("lesions", SCHEME, "Number of lesions"), len(report.lesions), codes.UCUM.NoUnits),
+            *_count("lesions", "Number of lesions", len(report.lesions)),
+            *_count("severity_score", "CT severity score, 0 to 25", report.severity_score),
         ],
         qualitative_evaluations=[
             sr.QualitativeEvaluation(Code(key, SCHEME, name), Code(getattr(report, key), SCHEME, getattr(report, key)))
@@ -44,17 +45,16 @@ def make_sr(seg: Dataset, headers: list[Dataset], report: Report) -> sr.Comprehe
         # The file takes the character set of the study, and only ASCII is in all of them.
         text = sentence.encode("ascii", "replace").decode()
         opacity[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS"))
-    sides = [_group(f"{side.capitalize()} lung", side, _figures(getattr(report, side))) for side in SIDES]
-    lesions = [
-        _lesion_group(number, lesion, seg.FrameOfReferenceUID)
-        for number, lesion in enumerate(report.lesions[:LISTED_LESIONS], 1)
+    parts = [
+        _group(seg, index, _measurements(segment, report, seg.FrameOfReferenceUID), segment.side)
+        for index, segment in enumerate(segments[2:], 2)
     ]
 
     device = sr.DeviceObserverIdentifyingAttributes(generate_uid(entropy_srcs=[NAME, seg.SoftwareVersions]), NAME)
     content = sr.MeasurementReport(
         observation_context=sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device)),
         procedure_reported=codes.LN.CTUnspecifiedBodyRegion,
-        imaging_measurements=[lung, opacity, *sides, *lesions],
+        imaging_measurements=[lung, opacity, *parts],
     )
     return sr.Comprehensive3DSR(
         evidence=[seg, *headers],
@@ -80,8 +80,12 @@ def _figures(part: Figures, without: tuple[str, ...] = ()) -> list[sr.Measuremen
     ]
 
 
-def _segment_group(
-    seg: Dataset, index: int, measurements: list[sr.Measurement], **more: Any
+def _count(code: str, meaning: str, value: int | None) -> list[sr.Measurement]:
+    return [] if value is None else [sr.Measurement(Code(code, SCHEME, meaning), value, codes.UCUM.NoUnits)]
+
+
+def _group(
+    seg: Dataset, index: int, measurements: list[sr.Measurement], side: str | None = None, **more: Any
 ) -> sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
     segment = seg.SegmentSequence[index]
     series = sr.SourceSeriesForSegmentation(seg.ReferencedSeriesSequence[0].SeriesInstanceUID)
@@ -92,29 +96,30 @@ def _segment_group(
         ),
         finding_category=segment.segmented_property_category,
         finding_type=segment.segmented_property_type,
-        finding_sites=[sr.FindingSite(codes.SCT.Lung)],
+        finding_sites=[sr.FindingSite(codes.SCT.Lung, laterality=LATERALITY[side] if side else None)],
         measurements=measurements,
         **more,
     )
 
 
-def _group(
-    name: str, side: str, measurements: list[sr.Measurement], **more: Any
-) -> sr.MeasurementsAndQualitativeEvaluations:
-    return sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(hd.UID(), name),
-        finding_sites=[sr.FindingSite(codes.SCT.Lung, laterality=SIDES[side])],
-        measurements=measurements,
-        **more,
-    )
-
-
-def _lesion_group(number: int, lesion: Lesion, frame_of_reference_uid: str) -> sr.MeasurementsAndQualitativeEvaluations:
-    centre_lps_mm = np.multiply([lesion.centre_mm], (-1.0, -1.0, 1.0))
-    centre = sr.CoordinatesForMeasurement3D("POINT", centre_lps_mm, frame_of_reference_uid, purpose=codes.DCM.Center)
-    measurements = [
-        sr.Measurement(codes.SCT.Volume, lesion.volume_ml, ML, referenced_coordinates=[centre]),
-        sr.Measurement(codes.SCT.LongAxis, lesion.diameter_mm, codes.UCUM.Millimeter),
-        sr.Measurement(codes.DCM.MeanAttenuationCoefficient, float(lesion.mean_hu), codes.UCUM.HounsfieldUnit),
+def _measurements(segment: Segment, report: Report, frame_of_reference_uid: str) -> list[sr.Measurement]:
+    match part := segment.part:
+        case Lobe():
+            return [*_figures(part), *_count("score", "Score of the lobe, 0 to 5", part.score)]
+        case Figures():
+            return _figures(part)
+        case Lesion():
+            lps_mm = np.multiply([part.centre_mm], (-1.0, -1.0, 1.0))
+            centre = sr.CoordinatesForMeasurement3D("POINT", lps_mm, frame_of_reference_uid, purpose=codes.DCM.Center)
+            return [
+                sr.Measurement(codes.SCT.Volume, part.volume_ml, ML, referenced_coordinates=[centre]),
+                sr.Measurement(codes.SCT.LongAxis, part.diameter_mm, codes.UCUM.Millimeter),
+                sr.Measurement(codes.DCM.MeanAttenuationCoefficient, float(part.mean_hu), codes.UCUM.HounsfieldUnit),
+            ]
+    sides = [
+        sr.Measurement(
+            Code(f"{side}_effusion", SCHEME, f"Effusion on the {side}"), getattr(report, side).effusion_ml, ML
+        )
+        for side in SIDES
     ]
-    return _group(f"Lesion {number}", lesion.side, measurements, finding_type=codes.DCM.AbnormalOpacity)
+    return [sr.Measurement(codes.SCT.Volume, report.effusion_ml or 0.0, ML), *sides]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from custom.files import PAGE, THUMBNAIL
-from custom.labels import LUNG, OPACITY
+from custom.labels import LEFT, LUNG, OPACITY, RIGHT
 from custom.measure.report import FIGURES, HIGH_HU
 from custom.report.pictures import PANEL_PX, WINDOW_HU, Chest, Picture
 from custom.report.result import Result
@@ -20,7 +20,7 @@ BIN_HU = 20
 
 def write_page(folder: Path, result: Result) -> None:
     """Write `report.html` and `thumbnail.jpg`. Every printed figure comes from the report."""
-    scan, chest = result.scan, Chest(result.scan, result.mask)
+    scan, chest = result.scan, Chest(result)
     slices = len(chest.hu)
     axials = [
         _panel(chest.axial(index)) | {"position_mm": chest.position_mm(index), "depth": 1 - (index + 0.5) / slices}
@@ -38,6 +38,7 @@ def write_page(folder: Path, result: Result) -> None:
         axials=axials,
         coronal=_panel(chest.coronal()),
         projection=_panel(chest.projection()),
+        sagittals={side: _panel(chest.sagittal(side)) for side in (RIGHT, LEFT) if result.report.lobes},
         profile=_profile(chest),
         histogram=_histogram(chest),
     )

@@ -4,14 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
+from scipy import ndimage
 
-from custom.labels import OPACITY
+from custom.labels import LOBES, OPACITY, lobes_of
+from custom.report.result import Result
 from custom.scans.body import find_body
 from custom.scans.geometry import axial_view, spacing_mm, span
-from custom.scans.scan import Scan
 
 LUNG_RGB, OPACITY_RGB = (14, 165, 233), (249, 115, 22)
 """Blue and orange stay apart for colour-blind readers."""
+EFFUSION_RGB = (217, 70, 239)
+FISSURE_RGB = (250, 240, 90)
+LOBE_RGBS = dict(
+    zip(LOBES, ((86, 180, 233), (0, 114, 178), (0, 158, 115), (240, 228, 66), (204, 121, 167)), strict=True)
+)
 WINDOW_HU = (-1050, 250)
 SAMPLE_SHAPE = (200, 96, 256)
 PANEL_PX = (480, 400)
@@ -27,9 +33,9 @@ class Picture:
 class Chest:
     """A scan and its mask, cut to the body, with a sparse sample that makes every whole-volume pass cheap."""
 
-    def __init__(self, scan: Scan, mask: np.ndarray) -> None:
-        hu, self.affine = axial_view(scan.hu, scan.affine)
-        mask = axial_view(mask, scan.affine)[0]
+    def __init__(self, result: Result) -> None:
+        hu, self.affine = axial_view(result.scan.hu, result.scan.affine)
+        mask, lobes, effusion = (axial_view(volume, result.scan.affine)[0] for volume in result.volumes().values())
         self.spacing_mm = spacing_mm(self.affine)
         self.step = -(-np.array(hu.shape) // SAMPLE_SHAPE)
         self._centre = (np.array(hu.shape) - 1) / 2
@@ -41,7 +47,7 @@ class Chest:
         rows, columns = body.pixels(*body.box(margin=2))
         self.sample_hu, self.sample_mask = sample_hu[:, rows, columns], sample_mask[:, rows, columns]
         rows, columns = (slice(s.start * n, s.stop * n) for s, n in zip((rows, columns), self.step[1:], strict=True))
-        self.hu, self.mask = hu[:, rows, columns], mask[:, rows, columns]
+        self.hu, self.mask, self.lobes, self.effusion = (each[:, rows, columns] for each in (hu, mask, lobes, effusion))
 
         # Counts along each ray from front to back, head first as the coronal pictures show them.
         self._lung_rays = (self.sample_mask > 0).sum(axis=1, dtype=np.uint8)[::-1]
@@ -63,14 +69,40 @@ class Chest:
         return [int(part[score.argmax()] * self.step[0]) for part, score in zip(parts, scores, strict=True)]
 
     def axial(self, index: int, box_px: tuple[int, int] = PANEL_PX) -> Picture:
-        return _overlay(self.hu[index], self.mask[index], self.spacing_mm[1:], box_px)
+        return self._overlay((index,), self.spacing_mm[1:], box_px)
 
     def coronal(self) -> Picture:
         """The coronal slice with most opacity, or else with most lung."""
         sample = self.sample_mask[:, :, ::2]
         score = (sample == OPACITY).sum(axis=(0, 2)) if self.opacity_cm2.any() else (sample > 0).sum(axis=(0, 2))
         row = score.argmax() * self.step[1] if score.any() else self.hu.shape[1] // 2
-        return _overlay(self.hu[::-1, row], self.mask[::-1, row], self.spacing_mm[::2], PANEL_PX)
+        return self._overlay(np.s_[::-1, row], self.spacing_mm[::2], PANEL_PX)
+
+    def sagittal(self, side: str) -> Picture:
+        """The slice in which the least of that lung's lobes shows most, with the fissures. The front is on the left."""
+        sample = self.lobes[:: self.step[0] * 2, :: self.step[1], :: self.step[2]]
+        shown = np.min([(sample == number).sum((0, 1)) for number in lobes_of(side).values()], 0)
+        index = np.s_[::-1, :, shown.argmax() * self.step[2]]
+        picture = self._overlay(index, self.spacing_mm[:2], PANEL_PX)
+        lobes, size_px = self.lobes[index], picture.image.size
+        parts = [_resized((lobes == number) * np.uint8(255), size_px) for number in LOBES.values()]
+        nearest, inside = np.argmax(parts, 0), _region(lobes > 0, size_px)
+        fissures = ndimage.maximum_filter(nearest * inside, 3) != ndimage.minimum_filter(
+            np.where(inside, nearest, 9), 3
+        )
+        picture.image.paste(FISSURE_RGB, mask=Image.fromarray(fissures & inside))
+        return picture
+
+    def _overlay(self, index: tuple, pixel_mm: np.ndarray, box_px: tuple[int, int]) -> Picture:
+        mask = self.mask[index]
+        size_px, px_per_mm = _fit(pixel_mm * mask.shape, box_px)
+        image = _resized(_grey(self.hu[index], WINDOW_HU), size_px).convert("RGB")
+        opacity = _region(mask == OPACITY, size_px)
+        image.paste(OPACITY_RGB, mask=Image.fromarray(opacity * np.uint8(70)))
+        image.paste(EFFUSION_RGB, mask=_outline(_region(self.effusion[index] > 0, size_px)))
+        image.paste(LUNG_RGB, mask=_outline(_region(mask > 0, size_px)))
+        image.paste(OPACITY_RGB, mask=_outline(opacity))
+        return Picture(image, px_per_mm)
 
     def projection(self, box_px: tuple[int, int] = PANEL_PX) -> Picture:
         """A view like a radiograph, with the lungs' outline, tinted by the share of each ray's lung that is opacity."""
@@ -119,13 +151,3 @@ def _outline(region: np.ndarray) -> Image.Image:
     around = np.pad(region, n)
     inner = around[: -2 * n, n:-n] & around[2 * n :, n:-n] & around[n:-n, : -2 * n] & around[n:-n, 2 * n :]
     return Image.fromarray(region & ~inner)
-
-
-def _overlay(hu: np.ndarray, mask: np.ndarray, pixel_mm: np.ndarray, box_px: tuple[int, int]) -> Picture:
-    size_px, px_per_mm = _fit(pixel_mm * hu.shape, box_px)
-    image = _resized(_grey(hu, WINDOW_HU), size_px).convert("RGB")
-    opacity = _region(mask == OPACITY, size_px)
-    image.paste(OPACITY_RGB, mask=Image.fromarray(opacity * np.uint8(70)))
-    image.paste(LUNG_RGB, mask=_outline(_region(mask > 0, size_px)))
-    image.paste(OPACITY_RGB, mask=_outline(opacity))
-    return Picture(image, px_per_mm)

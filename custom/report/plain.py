@@ -8,12 +8,13 @@ from custom.flags import Flag
 from custom.measure.report import Report
 
 FORMAT_VERSION = 1
+OPTIONAL = ("case", "knn", "run")
 
 
 def to_plain(report: Report) -> dict[str, Any]:
     flags = {"flags": [flag.text for flag in report.flags], "flag_codes": [str(flag.code) for flag in report.flags]}
     content = {"case": report.case, "format_version": FORMAT_VERSION, **asdict(report), **flags}
-    return {name: value for name, value in content.items() if value not in (None, "", {})}
+    return {name: value for name, value in content.items() if value or name not in OPTIONAL}
 
 
 def from_plain(content: dict[str, Any]) -> Report:
@@ -23,6 +24,8 @@ def from_plain(content: dict[str, Any]) -> Report:
 
 
 def _typed(kind: Any, value: Any) -> Any:
+    if value is None:
+        return None
     origin, inner = get_origin(kind), get_args(kind)
     if isinstance(kind, type) and is_dataclass(kind):
         return kind(**{one.name: _typed(one.type, value[one.name]) for one in fields(kind) if one.name in value})

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from custom.errors import InputError
-from custom.files import MASK, REPORT, SEG, SR
+from custom.files import EFFUSION_MASK, LOBE_MAP, MASK, REPORT, SEG, SR
 from custom.scans.limits import check_unpacked
 
 NIFTI = re.compile(r"(?i)\.(nii|hdr)(\.gz)?$")
@@ -54,7 +54,7 @@ def wanted(names: Iterable[str]) -> list[str]:
         if "__MACOSX" not in path.parts
         and not path.name.startswith("._")
         and path.name.upper() != "DICOMDIR"
-        and not (path.name in (MASK, SEG, SR) and str(path.with_name(REPORT)) in paths)
+        and not (path.name in (MASK, LOBE_MAP, EFFUSION_MASK, SEG, SR) and str(path.with_name(REPORT)) in paths)
     )
 
 

@@ -1,5 +1,6 @@
 """Transforms that bring every scan to the same kind of slices."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +10,8 @@ from monai.transforms import Transform
 from custom.labels import STRUCTURES, Data, Key
 from custom.scans.body import find_body
 from custom.scans.geometry import axial_order, axial_view, spacing_mm
-from custom.slices.resample import resample
-
-UNKNOWN = -1
-"""The value of `label` for a structure that has no mask."""
+from custom.slices.resample import resample, resample_label
+from custom.slices.truth import truth_of
 
 RELATED_MM = 9.5
 """Slices further apart than this say little about each other, and may be different patients'."""
@@ -20,12 +19,11 @@ RELATED_MM = 9.5
 
 @dataclass(frozen=True)
 class Grid:
-    """The grid of the slices: the scan's axial view stretched to `shape`, then cut to `rows` and `columns`."""
+    """The grid of the slices: the scan's axial view stretched to `shape`, then `cut` on each axis."""
 
     shape: tuple[int, ...]
     spacing_mm: tuple[float, ...]
-    rows: slice
-    columns: slice
+    cut: tuple[slice, ...] = (slice(None),) * 3
 
 
 @dataclass
@@ -35,10 +33,12 @@ class AxialSlicesd(Transform):
     Args:
         pixel_mm: the width of a pixel.
         min_step_mm: thinner slices are averaged to this step, which saves time and evens out noise.
+        structures: the channels of `label`, which holds the share of a voxel that each fills.
     """
 
     pixel_mm: float
     min_step_mm: float
+    structures: Sequence[str] = STRUCTURES
 
     def __call__(self, data: Data) -> Data:
         hu, affine = axial_view(data[Key.SCAN].hu, data[Key.SCAN].affine)
@@ -46,12 +46,12 @@ class AxialSlicesd(Transform):
         wanted_mm = max(spacing[0], self.min_step_mm), self.pixel_mm, self.pixel_mm
         # Rounding first keeps the last digits of a file's spacing from deciding a tie.
         shape = tuple(max(round(round(size, 2)), 1) for size in (spacing * hu.shape / wanted_mm).tolist())
-        grid = Grid(shape, tuple((spacing * hu.shape / shape).tolist()), slice(None), slice(None))
-        result = {**data, Key.IMAGE: resample(hu, shape)[None], Key.GRID: grid}
+        grid = Grid(shape, tuple((spacing * hu.shape / shape).tolist()))
+        image = resample(hu, shape)
+        result = {**data, Key.IMAGE: image[None], Key.HU: image, Key.GRID: grid}
         if Key.MASKS in data:
-            result[Key.LABEL] = torch.full((len(STRUCTURES), *shape), UNKNOWN, dtype=torch.int8)
-            for name, mask in data[Key.MASKS].items():
-                result[Key.LABEL][STRUCTURES.index(name)] = resample(mask, shape) >= 0.5
+            truth = truth_of(data[Key.MASKS], hu.shape)
+            result[Key.LABEL] = torch.stack([resample_label(truth[name], shape) for name in self.structures])
         return result
 
 
@@ -64,20 +64,19 @@ class CropToBodyd(Transform):
     def __call__(self, data: Data) -> Data:
         pixel_mm = data[Key.GRID].spacing_mm[1]
         body = find_body(data[Key.IMAGE][0].numpy(), pixel_mm, pixel_mm)
-        return cut_blocks({**data, Key.BODY: body}, *body.box(self.margin_blocks))
+        return cut_blocks({**data, Key.BODY: body}, slice(None), *body.box(self.margin_blocks))
 
 
-def cut_blocks(data: Data, *box: slice) -> Data:
-    """Cut the slices, the body and the grid to these rows and columns of blocks."""
+def cut_blocks(data: Data, slices: slice, *blocks: slice) -> Data:
+    """Cut all that lies on the grid to these slices, and these rows and columns of blocks."""
     grid, body = data[Key.GRID], data[Key.BODY]
-    pixels = body.pixels(*box)
-    cut: dict = {key: data[key][..., *pixels] for key in (Key.IMAGE, Key.LABEL) if key in data}
-    cut[Key.BODY] = replace(body, tissue=body.tissue[:, *box], air=body.air[:, *box])
-    rows, columns = (
-        slice((old.start or 0) + new.start, (old.start or 0) + new.stop)
-        for old, new in zip((grid.rows, grid.columns), pixels, strict=True)
-    )
-    return {**data, **cut, Key.GRID: replace(grid, rows=rows, columns=columns)}
+    box = [slice(*slices.indices(len(body.tissue))[:2]), *body.pixels(*blocks)]
+    cut: dict = {key: data[key][..., *box] for key in (Key.IMAGE, Key.HU, Key.LABEL) if key in data}
+    if Key.CHEST in data:
+        cut[Key.CHEST] = {name: logits[*box] for name, logits in data[Key.CHEST].items()}
+    cut[Key.BODY] = replace(body, tissue=body.tissue[slices, *blocks], air=body.air[slices, *blocks])
+    edges = [slice((a.start or 0) + b.start, (a.start or 0) + b.stop) for a, b in zip(grid.cut, box, strict=True)]
+    return {**data, **cut, Key.GRID: replace(grid, cut=tuple(edges))}
 
 
 @dataclass

@@ -6,9 +6,9 @@ import numpy as np
 from monai.transforms import Transform
 
 from custom.labels import Data, Key
-from custom.scans.body import BLOCK_MM, Body, midline
+from custom.scans.body import BLOCK_MM, Body
 from custom.scans.geometry import span
-from custom.slices.axial import cut_blocks, slice_of
+from custom.slices.axial import slice_of
 from custom.slices.resample import resample
 
 MIN_LUNG_CM2 = 30
@@ -20,24 +20,6 @@ def rough_lungs(body: Body) -> tuple[np.ndarray, np.ndarray]:
     inner_air = body.air & body.inside()
     has_lung = inner_air.sum((1, 2)) * BLOCK_MM**2 >= 100 * MIN_LUNG_CM2
     return has_lung, inner_air[has_lung].any(0)
-
-
-@dataclass
-class CropToChestd(Transform):
-    """Cut off the front and the sides of the body beyond the lungs, where the field of view or an arm would sway them.
-
-    Dense lung holds no air to find it by. So the back stays whole, and each side is as wide as the wider one.
-    """
-
-    margin_blocks: int = 3
-
-    def __call__(self, data: Data) -> Data:
-        has_lung, plan = rough_lungs(data[Key.BODY])
-        if not has_lung.any():
-            return data
-        from_midline = abs(np.arange(plan.shape[1]) - midline(data[Key.BODY].tissue[has_lung]))
-        sides = span(from_midline <= from_midline[plan.any(0)].max(), self.margin_blocks)
-        return cut_blocks(data, slice(span(plan.any(1), self.margin_blocks).start, None), sides)
 
 
 @dataclass

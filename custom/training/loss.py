@@ -1,33 +1,35 @@
-"""The segmentation loss, for data in which either mask may be missing."""
+"""The segmentation loss, for data in which any mask may be missing."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import torch
-from monai.losses import DiceLoss
 from torch import Tensor, nn
 from torch.nn import functional
 
-from custom.labels import Key, channel
-from custom.networks.design import outputs_of
+from custom.networks.design import targets_of
+
+LARGE_SHARE, SMOOTH_SHARE, ENTROPY_WEIGHT = 0.03, 0.002, 3
 
 
 class PartialDiceBCELoss(nn.Module):
-    """Dice over the batch plus binary cross-entropy, on the pixels whose answer is known.
+    """Dice over the batch plus binary cross-entropy, on the voxels whose label is not below 0.
 
-    Logits and labels are (batch, channel, row, column). A label below 0 is unknown, except for what the
-    other mask implies: opacity is lung, and what is not lung is not opacity.
+    Logits and labels are (batch, channel, ...). In the Dice, a sample that a structure fills to a share s has the
+    weight 1 / sqrt(1 + s / `LARGE_SHARE`), or one solid lung would outweigh every small lesion of its batch.
+    `SMOOTH_SHARE` of the batch is added above and below, or false opacity in clear lungs would have no gradient.
+    MONAI's `DiceLoss` has no weights for samples.
     """
 
     def __init__(self, design: Mapping[str, Any]) -> None:
         super().__init__()
-        self.channels = [outputs_of(design).index(name) for name in (Key.LUNG, Key.OPACITY)]
-        self.dice = DiceLoss(batch=True, smooth_nr=1, smooth_dr=1)
+        self.channels = list(targets_of(design).values())
 
     def forward(self, logits: Tensor, label: Tensor) -> Tensor:
-        logits = logits[:, self.channels].float().contiguous()
-        lung, opacity = channel(label, Key.LUNG).float(), channel(label, Key.OPACITY).float()
-        known = torch.cat([(lung >= 0) | (opacity > 0.99), (opacity >= 0) | (lung == 0)], 1)
-        target = torch.cat([lung.abs(), opacity.clamp(min=0)], 1) * known
-        entropy = functional.binary_cross_entropy_with_logits(logits, target, known.float())
-        return entropy + self.dice(logits.sigmoid() * known, target)
+        logits, label = logits[:, self.channels].float().flatten(2).contiguous(), label.float().flatten(2)
+        known, target = (label >= 0).float(), label.clamp(min=0)
+        entropy = functional.binary_cross_entropy_with_logits(logits, target, known, reduction="none")
+        found, weight = logits.sigmoid() * known, (1 + target.mean(2) / LARGE_SHARE).rsqrt()
+        shared, total = ((part.sum(2) * weight).sum(0) for part in (found * target, found + target))
+        smooth = SMOOTH_SHARE * label[:, 0].numel()
+        dice = (2 * shared + smooth) / (total + smooth)
+        return (ENTROPY_WEIGHT * entropy.sum((0, 2)) / known.sum((0, 2)).clamp(min=1) + 1 - dice).mean()

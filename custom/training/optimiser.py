@@ -23,7 +23,7 @@ class FilterMuon(Optimizer):
     def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         params = list(params)
         super().__init__(params, {"lr": lr})
-        self.matrices = {p: as_matrix(p.detach()) for p in params if p.ndim == 4 and min(p.shape[:2]) >= MIN_CHANNELS}
+        self.matrices = {p: as_matrix(p.detach()) for p in params if p.ndim >= 4 and min(p.shape[:2]) >= MIN_CHANNELS}
         self.parts = (
             Muon(list(self.matrices.values()), lr, weight_decay, adjust_lr_fn="match_rms_adamw"),
             AdamW([p for p in params if p not in self.matrices], lr, weight_decay=weight_decay, fused=True),

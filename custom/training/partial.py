@@ -11,10 +11,12 @@ from custom.labels import STRUCTURES, Key, channel
 from custom.networks.design import outputs_of
 from custom.networks.inferers import PrecisionInferer
 from custom.networks.weights import Weights
+from custom.slices.truth import LUNG_KEYS, OPACITY_KEYS
 
 
 def unlabelled_structures(entries: Sequence[Entry]) -> list[Key]:
-    return [name for name in STRUCTURES if not any(entry.keys() & {name, Key.LABEL} for entry in entries)]
+    shown_by = {Key.LUNG: LUNG_KEYS, Key.OPACITY: OPACITY_KEYS}
+    return [name for name, keys in shown_by.items() if not any(entry.keys() & keys for entry in entries)]
 
 
 def note_untrained(design: Mapping[str, Any], start: Weights | None, entries: Sequence[Entry]) -> dict[str, Any]:

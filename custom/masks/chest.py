@@ -1,0 +1,65 @@
+"""Run the chest network, which finds lung by the anatomy around it, and join its answer to the slice network's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from monai.inferers import Inferer
+from monai.transforms import Transform
+
+from custom.flags import Code, Flag, flagged
+from custom.labels import Data, Key
+from custom.networks.design import outputs_of
+from custom.networks.weights import Weights
+from custom.scans.geometry import span
+from custom.slices.axial import cut_blocks
+from custom.slices.chest import chest_channels, coarse_hu, is_volume
+from custom.slices.resample import resample
+
+
+class SeeChestd(Transform):
+    """From `hu` make `chest`. With no `weights`, or for separate slices, there is none."""
+
+    def __init__(self, weights: Weights | None, inferer: Inferer, device: str) -> None:
+        self.weights, self.inferer, self.device = weights, inferer, device
+        self.network = weights and weights.segmenter().to(device)
+
+    def __call__(self, data: Data) -> Data:
+        if not (self.weights and self.network):
+            return data
+        if not is_volume(data):
+            text = (
+                "The slices are too far apart to show the chest, so airless lung may be missed and fluid is not sought."
+            )
+            return flagged(data, Flag(Code.SEPARATE_SLICES, text))
+        design = self.weights.design
+        logits = self.inferer(chest_channels(coarse_hu(data, design), design)[None].to(self.device), self.network)[0]
+        fine = (resample(output.numpy(), data[Key.HU].shape).numpy() for output in logits)
+        return {**data, Key.CHEST: dict(zip(outputs_of(design), fine, strict=True))}
+
+
+@dataclass
+class CropToChestd(Transform):
+    """Cut to what may be lung or fluid by `chest`, so that the field of view sways neither the result nor the time."""
+
+    margin_mm: float = 15
+    least_logit: float = -1
+
+    def __call__(self, data: Data) -> Data:
+        if Key.CHEST not in data:
+            return data
+        chest, (rows, columns) = data[Key.CHEST], data[Key.BODY].block
+        sampled = (chest[name][:, ::rows, ::columns] for name in (Key.LUNG, Key.EFFUSION))
+        found = np.maximum(*sampled) > self.least_logit
+        steps_mm = np.multiply(data[Key.GRID].spacing_mm, (1, rows, columns))
+        present = (found.any(others) for others in ((1, 2), (0, 2), (0, 1)))
+        return cut_blocks(
+            data, *(span(there, int(np.ceil(self.margin_mm / mm))) for there, mm in zip(present, steps_mm, strict=True))
+        )
+
+
+@dataclass
+class JoinChestd(Transform):
+    """FUSE"""
+
+    def __call__(self, data: Data) -> Data:
+        return data
