@@ -39,6 +39,8 @@ def analyse_volumes(
     """As `analyse`, but with all three label volumes: `mask`, `lobes` and `effusion`."""
     if isinstance(scan, str | PathLike) != (affine is None):
         raise InputError("give a path alone, or an array with its affine.")
+    if isinstance(scan, str) and not scan.strip():
+        raise InputError("the path of the scan is empty.")
     image = scan if affine is None else scan_from_array(np.asarray(scan), np.asarray(affine))
     try:
         with torch.random.fork_rng(devices=[]):  # a network draws its weights before it loads ours

@@ -1,25 +1,66 @@
-"""The names of our files, and how to write one so that a kill or a full disk leaves it whole or as it was."""
+"""The names of our files, and how to write one so that nothing is lost.
+
+A kill or a full disk leaves a file whole or as it was. A hidden folder `LEDGER` holds the hash of each file that we
+wrote beside it, so that one which the user made or changed is never written over.
+"""
 
 import csv
 import hashlib
 import json
 import os
+import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from filelock import BaseFileLock, FileLock, Timeout
+
 MASK, REPORT, PAGE, THUMBNAIL = "mask.nii.gz", "report.json", "report.html", "thumbnail.jpg"
 LOBE_MAP, EFFUSION_MASK = "lobes.nii.gz", "effusion.nii.gz"
 SEG, SR, SUMMARY, INDEX = "seg.dcm", "sr.dcm", "summary.csv", "index.html"
 MODEL, BANK, METRICS, DATALIST = "model.pt", "bank.pt", "metrics.json", "datalist.json"
+LEDGER, LOCK = ".written", ".lock"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hashes_written(path: Path) -> list[str]:
+    entry = path.parent / LEDGER / path.name
+    return entry.read_text().split() if entry.is_file() else []
+
+
+def is_users(path: Path) -> bool:
+    """Whether something lies at `path` that we did not write, or that has changed since."""
+    return os.path.lexists(path) and not (path.is_file() and sha256_of(path) in hashes_written(path))
+
+
+def set_aside(path: Path) -> None:
+    """Rename the file at `path` if it is the user's, and say so."""
+    if is_users(path):
+        stem, dot, suffixes = path.name.partition(".")
+        kept = path.rename(path.with_name(f"{stem}.kept-{uuid.uuid4().hex[:8]}{dot}{suffixes}"))
+        print(f"{path} was changed, or is not from this program. It is kept as {kept.name}.", file=sys.stderr)
+
+
+def note_written(path: Path, draft: Path) -> None:
+    """Call this before `draft` becomes `path`. The last hash stays too, as a kill may come between."""
+    hashes = [*([sha256_of(path)] if path.exists() else []), sha256_of(draft)]
+    with atomic(path.parent / LEDGER / path.name, "w") as file:
+        file.write("\n".join(hashes))
+
+
 @contextmanager
-def atomic(path: Path, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
-    """Open a hidden file beside `path`, which takes its place once it is whole and on the disk."""
+def atomic(path: Path, mode: str = "wb", careful: bool = False, **options: Any) -> Iterator[IO[Any]]:
+    """Open a hidden file beside `path`, which takes its place once it is whole and on the disk.
+
+    `careful` is for a place where the user may have put a file: that one is set aside.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -27,24 +68,39 @@ def atomic(path: Path, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if careful:
+            set_aside(path)
+            note_written(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
+def hold(folder: Path) -> BaseFileLock:
+    """Wait until no other process works in `folder`, and keep them out until this one lets go or dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder.resolve() / LOCK, thread_local=False, is_singleton=True)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        print(f"waiting for another run in {folder}", file=sys.stderr)
+        lock.acquire()
+    return lock
+
+
 def write_bytes(path: Path, content: bytes) -> None:
-    with atomic(path) as file:
+    with atomic(path, careful=True) as file:
         file.write(content)
 
 
 def write_json(path: Path, content: Any) -> None:
-    with atomic(path, "w", encoding="utf-8") as file:
+    with atomic(path, "w", careful=True, encoding="utf-8") as file:
         json.dump(content, file, indent=2, allow_nan=False, default=str)
 
 
 def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    with atomic(path, "w", encoding="utf-8", errors="replace", newline="") as file:
+    with atomic(path, "w", careful=True, encoding="utf-8", errors="replace", newline="") as file:
         table = csv.DictWriter(file, columns)
         table.writeheader()
         for row in rows:

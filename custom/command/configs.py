@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser
+from monai.utils import ensure_tuple
 
 from custom.command.places import CONFIGS, ROOT
-from custom.command.settings import check_settings
+from custom.command.settings import RUNNER_FLAGS, as_text, check_settings, refuse_unused, typed_flags
 from custom.errors import InputError, did_you_mean
 
 
@@ -39,7 +41,8 @@ def job_config(job: str, overlays: Sequence[str | Path] = (), **settings: Any) -
     files = [CONFIGS / f"{job}.json", *map(find_config, overlays)]
     check_settings(files, settings)
     parser = ConfigParser(with_packaged(ConfigParser.load_config_files(files)))
-    parser.update(settings)
+    parser.update({name: as_text(name, value) for name, value in settings.items()})
+    refuse_unused(parser.get(), settings)
     return parser.get()
 
 
@@ -50,6 +53,21 @@ def job_part(job: str, part: str, **settings: Any) -> Any:
 
 def run_job(job: str, overlays: Sequence[str | Path] = (), **settings: Any) -> None:
     parser = ConfigParser(job_config(job, overlays, **settings))
-    for stage in ("initialize", "run", "finalize"):
-        if stage in parser:
-            parser.get_parsed_content(stage)
+    try:
+        for stage in ("initialize", "run", "finalize"):
+            if stage in parser:
+                parser.get_parsed_content(stage)
+    finally:
+        if lock := parser.ref_resolver.resolved_content.get("lock"):
+            lock.release()
+
+
+def check_command_line() -> None:
+    """Check the flags of `python -m monai.bundle run`."""
+    flags = {name: DefaultParseValue(text or "True") for name, text in typed_flags()}
+    flags = {name: True if str(value).startswith("--") else value for name, value in flags.items()}
+    if "config_file" in flags:
+        files = ensure_tuple(flags["config_file"])
+        settings = {name: value for name, value in flags.items() if name not in RUNNER_FLAGS}
+        check_settings(files, settings)
+        refuse_unused(with_packaged(ConfigParser.load_config_files(files)) | settings, settings)

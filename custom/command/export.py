@@ -1,15 +1,31 @@
 """Join the weights, the configs and this package into a bundle in MONAI's standard layout."""
 
+import json
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from custom import NAME
 from custom.command.configs import job_config
 from custom.command.places import BUNDLE_ROOT, CONFIGS, PACKAGE
 from custom.errors import InputError
-from custom.files import MODEL, write_json
+from custom.files import MODEL, set_aside
 from custom.networks.weights import Weights
+
+
+def label_configs() -> dict[str, dict[str, Any]]:
+    """The configs as MONAI Label needs them.
+
+    For several GPUs it starts `torchrun` in a folder of its own, where `custom` can be imported only once MONAI has
+    reached `run`. And for Slicer's empty `run_id`, MONAI resolves every key in turn. So what would be `initialize`
+    is the first key, and the start of `run`.
+    """
+    train, multi_gpu = job_config("train", ["monai_label"]), json.loads((CONFIGS / "multi_gpu.json").read_bytes())
+    multi_gpu["+begin"] = multi_gpu.pop("+initialize")
+    del multi_gpu["finalize"]
+    train = {"begin": train.pop("initialize"), **train, "run": ["@begin", "@train"]}
+    return {"inference": job_config("inference"), "train": train, "multi_gpu_train": multi_gpu}
 
 
 def export_bundle(output_dir: Path, model: Weights) -> None:
@@ -30,9 +46,9 @@ def export_bundle(output_dir: Path, model: Weights) -> None:
         for name in (MODEL, "exported.pt"):
             shutil.copyfile(model.source, draft / "models" / name)
         # MONAI's tools read these from any working folder, so the shared parts are copied in.
-        write_json(draft / "configs" / "inference.json", job_config("inference"))
-        write_json(draft / "configs" / "train.json", job_config("train", ["monai_label"]))
-        shutil.copy(CONFIGS / "multi_gpu.json", draft / "configs" / "multi_gpu_train.json")
+        for name, config in label_configs().items():
+            (draft / "configs" / f"{name}.json").write_text(json.dumps(config, indent=2))
+        set_aside(output_dir / f"{NAME}.zip")
         Path(shutil.make_archive(str(draft), "zip", temporary, NAME)).replace(output_dir / f"{NAME}.zip")
         draft.replace(folder)
     print(f"wrote {folder} and {folder}.zip")

@@ -8,12 +8,15 @@ import os
 import platform
 import sys
 import warnings
+from pathlib import Path
 
 import pydicom
 import torch
+from filelock import BaseFileLock
 
-from custom.command.settings import check_command_line
+from custom.command.configs import check_command_line
 from custom.errors import print_briefly
+from custom.files import hold
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -25,6 +28,7 @@ def take_over() -> None:
     pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
     warnings.filterwarnings("ignore", module="pydicom")
     logging.getLogger("pydicom").propagate = False
+    torch.backends.cudnn.conv.fp32_precision = "ieee"  # not TF32, in the backward pass either
     # The libraries' objects live to the end, and searching them for garbage costs half a second, most of it at exit.
     gc.freeze()
     if platform.libc_ver()[0] == "glibc":
@@ -53,9 +57,26 @@ def begin() -> None:
         check_command_line()
 
 
+def hold_output(folder: Path) -> BaseFileLock | None:
+    """Under `torchrun` the first process holds the folder for all."""
+    return hold(folder) if os.environ.get("RANK", "0") == "0" else None
+
+
+def default_device() -> str:
+    """A GPU if torch can compute on it: a build has kernels for only some generations."""
+    if not torch.cuda.is_available():
+        return "cpu"
+    try:
+        torch.ones(2, device="cuda").sum().item()
+    except RuntimeError as error:
+        print(f"using the CPU, as this torch cannot use the GPU: {str(error).splitlines()[0]}", file=sys.stderr)
+        return "cpu"
+    return "cuda"
+
+
 def join_group() -> str:
     """Join the processes that `torchrun` started, and return this one's device."""
-    device = f"cuda:{os.environ['LOCAL_RANK']}" if torch.cuda.is_available() else "cpu"
+    device = f"cuda:{os.environ['LOCAL_RANK']}" if default_device() == "cuda" else "cpu"
     if device != "cpu":
         torch.cuda.set_device(device)
     torch.distributed.init_process_group("gloo" if device == "cpu" else "nccl")

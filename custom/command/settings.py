@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser
-from monai.utils import ensure_tuple
 
 from custom.errors import InputError, did_you_mean
 from custom.networks.inferers import STRIDE
@@ -20,6 +19,15 @@ NUMBERS = dict.fromkeys(("learning_rate", "pixel_mm", "min_lesion_ml", "opacity_
 NUMBERS |= {"neighbours": 0, "workers": 0}
 """The kinds of the settings whose default in the config is not a plain number."""
 CODE = ("$", "@", "%")
+PATHS = {"input", "output_dir", "datalist", "grades", "bank", "pretrained", "cache_dir", "dataset_dir", "shapes"}
+PATHS |= {"checkpoint", "chest_checkpoint", "lobes_checkpoint", "series", "grid", "scale"}
+TWINS = {"checkpoint": "pretrained", "pretrained": "checkpoint"}
+NEEDS = {
+    "inference": ("pretrained", "bank"),
+    "label": ("max_shift", "grades"),
+    "severity": ("checkpoint", "compare_masks"),
+}
+"""By job, a setting that does nothing without a second."""
 SWITCHES = ("bundle_root", "decode")
 """Plain settings that are computed by default, and that `--help` leaves out."""
 
@@ -32,14 +40,19 @@ def typed_flags() -> Iterator[tuple[str, str]]:
             yield name.replace("-", "_"), text if equals else following
 
 
+def as_text(name: str, value: Any) -> Any:
+    """A path that MONAI would run as an expression, a reference or a macro, in a form that it leaves alone."""
+    return Path(value) if name in PATHS and isinstance(value, str) and value.startswith(CODE) else value
+
+
 def optional_path(name: str, value: Any) -> Path | None:
-    """A setting as a path. Fire reads `1_2` as 12 and `a,b` as a tuple, so go back to what was typed."""
-    if value is None or value == "":
-        return None
-    if isinstance(value, bool):
-        raise InputError(f"--{name} needs a path after it.")
-    typed = [text for flag, text in typed_flags() if flag == name and DefaultParseValue(text) == value]
-    return Path(typed[-1] if typed else str(value)).expanduser()
+    """A setting as a path. Fire reads `1_2` as 12, `a,b` as a tuple and `None` as None, so go back to what was typed."""
+    typed = [text for flag, text in typed_flags() if flag == name and text and DefaultParseValue(text) == value]
+    if typed:
+        return Path(typed[-1]).expanduser()
+    if isinstance(value, bool) or not str(value).strip():
+        raise InputError(f"--{name} is empty. It needs a path after it.")
+    return None if value is None else Path(str(value)).expanduser()
 
 
 def path(name: str, value: Any) -> Path:
@@ -55,14 +68,26 @@ def check_settings(config_files: Sequence[str | Path], settings: dict[str, Any])
     offered = job.get("help", job).keys() - {Path(config_files[0]).stem}
     for name, value in [*(pair for overlay in overlays for pair in overlay.items()), *settings.items()]:
         first, *rest = re.split("#|::", name.lstrip("+"))
-        is_plain = not rest and not str(value).startswith(CODE)
+        is_plain = not rest and (name in PATHS or not str(value).startswith(CODE))
         # A part of the job takes another part, never a bare word or number.
         is_part = first not in {*offered, *SWITCHES} and str(job.get(first)).startswith((*CODE, "{", "["))
         if first not in known or (is_part and is_plain and isinstance(value, str | int | float)):
-            hint = did_you_mean(first, offered if is_plain else job, 0.6) or " See --help."
+            near = did_you_mean(TWINS.get(first, first), offered if is_plain else job, 0.6)
+            hint = near or " See --help."
             raise InputError(f"'{first}' is not a setting of this job.{hint}")
         if is_plain:
             check_value(name, value, NUMBERS.get(name, job.get(name)))
+
+
+def refuse_unused(config: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Refuse a setting that the job would pass over in silence. `config` has its overlays and shared parts."""
+    used = set(re.findall(r"@(\w+)", json.dumps(config, default=str)))
+    for name in settings.keys() & config["help"].keys() - used:
+        raise InputError(f"--{name} does nothing with these overlays. Leave it out.")
+    for job, (name, needed) in NEEDS.items():
+        if job in config["help"] and settings.get(name) is not None and not config[needed]:
+            instead = " To use other weights, give --checkpoint." if name == "pretrained" else ""
+            raise InputError(f"in {job}, --{name} does nothing without --{needed}.{instead}")
 
 
 def check_value(name: str, value: Any, like: Any) -> None:
@@ -81,12 +106,3 @@ def check_value(name: str, value: Any, like: Any) -> None:
             raise InputError(f"--{name} must be 1 or more.")
         if name in ("patch_size", "view_size") and value % STRIDE:
             raise InputError(f"--{name} must be a multiple of {STRIDE}.")
-
-
-def check_command_line() -> None:
-    """Check the flags of `python -m monai.bundle run`."""
-    flags = {name: DefaultParseValue(text or "True") for name, text in typed_flags()}
-    flags = {name: True if str(value).startswith("--") else value for name, value in flags.items()}
-    if "config_file" in flags:
-        settings = {name: value for name, value in flags.items() if name not in RUNNER_FLAGS}
-        check_settings(ensure_tuple(flags["config_file"]), settings)

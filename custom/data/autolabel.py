@@ -11,7 +11,8 @@ from tqdm import tqdm
 
 from custom.data.datalist import ENTRY_KEYS, MASK_KEYS, Entry
 from custom.data.readings import readings_in
-from custom.files import DATALIST, digest, write_json
+from custom.errors import InputError
+from custom.files import DATALIST, digest, is_users, write_json
 from custom.labels import STRUCTURES, Data, Key, structures_in
 from custom.masks.clean import NO
 from custom.scans.masks import save_mask
@@ -36,8 +37,15 @@ class MatchReadingsd(Transform):
         return data
 
 
-def fill_masks(splits: Mapping[str, list[Entry]], transform: Callable[[Entry], Any], output_dir: Path) -> None:
-    """Write the missing masks of the entries with none but `opacity`, and a new datalist. Given masks stay as they are."""
+def fill_masks(
+    splits: Mapping[str, list[Entry]], transform: Callable[[Entry], Any], datalist: Path, output_dir: Path
+) -> None:
+    """Write the missing masks of the entries with none but `opacity`, and a new datalist.
+
+    Given masks stay as they are, and so does one of ours that was corrected since an earlier run.
+    """
+    if (output_dir / DATALIST).exists() and datalist.samefile(output_dir / DATALIST):
+        raise InputError(f"the new datalist would replace its own input, {datalist}. Choose another --output_dir.")
     filled = {name: [{k: e[k] for k in ENTRY_KEYS if k in e} for e in entries] for name, entries in splits.items()}
     entries = tqdm(splits["training"], "labelling", unit=Key.SCAN, disable=None)
     for entry, new in zip(entries, filled["training"], strict=True):
@@ -49,6 +57,9 @@ def fill_masks(splits: Mapping[str, list[Entry]], transform: Callable[[Entry], A
         masks = structures_in(data[Key.MASK])
         for name in missing:
             new[name] = (output_dir / f"{digest(entry[Key.IMAGE])[:12]}.model-labelled.{name}.nii.gz").resolve()
-            save_mask(new[name], masks[name].view(np.uint8), data[Key.SCAN].affine)
+            if is_users(new[name]):
+                tqdm.write(f"{new[name]} was changed after it was written, and is kept as it is.")
+            else:
+                save_mask(new[name], masks[name].view(np.uint8), data[Key.SCAN].affine, careful=True)
     write_json(output_dir / DATALIST, filled)
     print(f"wrote {output_dir / DATALIST}")

@@ -3,6 +3,9 @@
 import hashlib
 import json
 import math
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +19,7 @@ SPLITS = ("training", "validation", "test")
 SPLIT_NAMES = {"train": "training", "val": "validation", "valid": "validation", "testing": "test"}
 MASK_KEYS = (Key.LABEL, *STRUCTURES, Key.LOBES, Key.EFFUSION, Key.FINDINGS)
 ENTRY_KEYS = (Key.IMAGE, Key.PATIENT, *MASK_KEYS, Key.WEIGHT)
+VOLUME_NAME = re.compile(r"(?i)\.(nii|hdr|nrrd|mha|mhd|dcm)\b")
 
 
 def read_datalist(path: Path) -> dict[str, list[Entry]]:
@@ -48,9 +52,22 @@ def refuse_overlap(path: Path, splits: dict[str, list[Entry]]) -> None:
                 raise InputError(f"{path}: the image {entry[Key.IMAGE]} is listed under two patients.")
 
 
+def plain_name(name: object) -> str:
+    """One spelling of a patient's or a case's name. macOS writes an accent as a letter of its own."""
+    return unicodedata.normalize("NFKC", str(name).strip().casefold())
+
+
 def parts(path: Path) -> Iterable[tuple[str, list[Any]]]:
+    def no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for key, count in Counter(key.strip().lower() for key, _ in pairs).items():
+            if count > 1:
+                raise InputError(f"{path} has the key '{key}' {count} times in one place. Join them into one.")
+        return dict(pairs)
+
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes(), object_pairs_hook=no_repeats)
+    except UnicodeError as error:
+        raise InputError(f"the datalist {path} is not UTF-8 text. Save it as UTF-8.") from error
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the datalist {path} as JSON: {error}") from error
     found = set()
@@ -73,11 +90,15 @@ def read_entry(path: Path, split: str, number: int, item: Any) -> Entry:
     for key in given.keys() - ENTRY_KEYS:
         if hint := did_you_mean(key, set(ENTRY_KEYS) - given.keys(), cutoff=0.75):
             raise InputError(f"{where} has the key '{key}'.{hint}")
+        if VOLUME_NAME.search(str(given[key])):
+            raise InputError(
+                f"{where} has a volume under '{key}', which is not read. Masks go under {', '.join(MASK_KEYS)}."
+            )
     if missing := [key for key in (Key.IMAGE, Key.PATIENT) if key not in given]:
         raise InputError(f"{where} has no '{missing[0]}'.")
     if Key.LABEL in given and given.keys() & STRUCTURES:
         raise InputError(f"{where} has both a 'label' and a 'lung' or 'opacity' mask. Keep one kind.")
-    entry: Entry = {Key.PATIENT: str(given[Key.PATIENT]).strip().casefold(), Key.WEIGHT: given.get(Key.WEIGHT, 1)}
+    entry: Entry = {Key.PATIENT: plain_name(given[Key.PATIENT]), Key.WEIGHT: given.get(Key.WEIGHT, 1)}
     if not isinstance(entry[Key.WEIGHT], int | float) or not 0 < entry[Key.WEIGHT] < math.inf:
         raise InputError(f"{where}: its weight must be a number above 0.")
     for key in (Key.IMAGE, *MASK_KEYS):

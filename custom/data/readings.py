@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from custom.data.datalist import Entry
+from custom.data.datalist import Entry, plain_name
 from custom.errors import InputError, did_you_mean
 from custom.labels import Key
 from custom.measure.rule import GRADES
@@ -28,7 +28,7 @@ def rows_of(path: Path) -> Iterator[tuple[str, str, str, str, str]]:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     for separator in ",;\t|":
         table, header = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), None
-        for cells in ([cell.strip().casefold() for cell in row] for row in table):
+        for cells in ([plain_name(cell) for cell in row] for row in table):
             where = f"{path}, line {table.line_num}"
             if header is None:
                 if {"case", "slice"} <= set(cells) and {"percent", "grade"} & set(cells):
@@ -76,7 +76,7 @@ def read_readings(path: Path) -> dict[str, dict[int, Reading]]:
 
 
 def names_of(entry: Entry) -> set[str]:
-    image = Path(str(entry[Key.IMAGE]).casefold())
+    image = Path(plain_name(entry[Key.IMAGE]))
     return {entry[Key.PATIENT], image.name, re.sub(r"\.(nii(\.gz)?|zip)$", "", image.name), image.parent.name}
 
 

@@ -101,7 +101,13 @@ class ChestDataset(Volumes):
         shape: Sequence[int] = (),
     ) -> None:
         stacks = [stack for stack in stacks if stack.facts["step_mm"] < RELATED_MM]
-        super().__init__(stacks, [EFFUSION_BOOST if Key.EFFUSION in stack.entry else 1.0 for stack in stacks], design, paint, augment=bool(shape))
+        super().__init__(
+            stacks,
+            [EFFUSION_BOOST if Key.EFFUSION in stack.entry else 1.0 for stack in stacks],
+            design,
+            paint,
+            augment=bool(shape),
+        )
         self.shape = shape
 
     def __getitem__(self, item: int) -> dict[str, Tensor]:

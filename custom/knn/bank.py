@@ -41,7 +41,7 @@ class Bank:
 
     def save(self, path: Path) -> None:
         encoder = {"encoder": self.encoder.state, "encoder_sha256": self.encoder.sha256}
-        with atomic(path) as file:
+        with atomic(path, careful=True) as file:
             torch.save({**vars(self), **encoder, "bank_format_version": FORMAT_VERSION}, file)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from custom.measure.rule import GRADES
+from custom.networks.inferers import true_float32
 
 KINDS = ("both", "rotation", "instance", "encoder")
 """The features to compare by: the embedding, each of its halves, and the pooled output of the encoder before it."""
@@ -17,6 +18,7 @@ type Features = Mapping[str, Tensor]
 
 
 @torch.no_grad()
+@true_float32()
 def features_of(encoder: nn.Module, batches: Iterable[Tensor]) -> Features:
     """Unit features of each kind. They are in float32 everywhere, so that a bank means the same on any machine."""
     device = next(encoder.parameters()).device

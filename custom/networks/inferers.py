@@ -1,6 +1,7 @@
 """Run a network in the precision that is fastest on its device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -22,6 +23,17 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """By default cuDNN rounds the inputs of a float32 convolution to TF32's 10 bits."""
+    convolutions = torch.backends.cudnn.conv
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
+
+
 class PrecisionInferer(Inferer):
     """Run a batch, channels last. MONAI's `amp` knows only CUDA.
 
@@ -36,7 +48,10 @@ class PrecisionInferer(Inferer):
 
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         half = has_bfloat16(inputs.device) if self.precision == "auto" else self.precision == "bfloat16"
-        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=half):
+        with (
+            true_float32() if inputs.is_cuda else nullcontext(),
+            torch.autocast(inputs.device.type, torch.bfloat16, enabled=half),
+        ):
             output = network(inputs.contiguous(memory_format=CHANNELS_LAST[inputs.ndim - 2]), *args, **kwargs)
         return output[-1] if isinstance(output, list) else output  # U-Net++ answers with a list
 

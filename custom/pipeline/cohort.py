@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ignite.engine import Engine
 
 from custom.errors import InputError, reason
+from custom.files import is_users
 from custom.labels import Data, Key
 from custom.measure.report import Report
-from custom.pipeline.folders import CaseFolders
+from custom.pipeline.folders import CaseFolders, EditedError
 from custom.report.result import result_of
 from custom.scans.cases import Case, find_cases
 from custom.scans.masks import save_mask
@@ -19,7 +21,10 @@ from custom.scans.phantom import make_phantom
 
 @dataclass
 class Task:
-    """One case on its way. It has `data` once it is read, and ends with a `report` or an `error`."""
+    """One case on its way. It has `data` once it is read, and ends with a `report` or an `error`.
+
+    After an error, `report` is the earlier result for the same input, if there is one.
+    """
 
     case: Case
     folder: Path
@@ -30,14 +35,17 @@ class Task:
     done_before: bool = False
 
 
-def cases_or_phantom(input_path: Path | None, output_dir: Path) -> list[Case]:
+def cases_or_phantom(input_path: Path | None, output_dir: Path, series: Any = None) -> list[Case]:
     if input_path:
-        return find_cases(input_path, skip=output_dir)
+        cases = find_cases(input_path, skip=output_dir)
+        if series is not None and all(case.is_nifti for case in cases):
+            raise InputError(f"--series chooses among DICOM series, but {input_path} holds only NIfTI. Leave it out.")
+        return cases
     path = output_dir / "phantom.nii.gz"
     print(f"No --input was given, so this grades a generated phantom, {path}.")
-    if not path.exists():
+    if not path.exists() or is_users(path):
         scan, _ = make_phantom()
-        save_mask(path, scan.hu, scan.affine)
+        save_mask(path, scan.hu, scan.affine, careful=True)
     return find_cases(path)
 
 
@@ -61,10 +69,10 @@ class ReadAhead:
         task = Task(case, self.folders.folder_of(case))
         try:
             task.fingerprint = case.fingerprint()
-            task.report = self.folders.finished(task.folder, task.fingerprint)
-            task.done_before = task.report is not None
+            stored = self.folders.stored(task.folder)
+            task.report = stored if stored and stored.run.get("input_fingerprint") == task.fingerprint else None
+            task.done_before = bool(stored and self.folders.is_current(stored, task.fingerprint))
             if not task.done_before:
-                self.folders.clear(task.folder)
                 task.data = self.transform({Key.IMAGE: case})
         except Exception as error:
             task.error = error
@@ -88,8 +96,8 @@ class CaseStep:
                 result, data = result_of(self.transform(data)), None
                 task.report = self.folders.write(task.folder, task.case, task.fingerprint, result)
         except Exception as error:
-            self.folders.clear(task.folder)
             if self.debug:
                 raise
-            task.error = InputError(reason(error))  # its traceback would hold on to the scan
+            # Its traceback would hold on to the scan.
+            task.error = (EditedError if isinstance(error, EditedError) else InputError)(reason(error))
         return task

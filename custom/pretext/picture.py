@@ -28,5 +28,5 @@ class ViewsPicture:
         rows = [output[Key.IMAGE]] if restored is None else [output[Key.IMAGE], restored, output[Key.LABEL]]
         shown = torch.linspace(0, len(rows[0]) - 1, self.columns).long()
         sheet = torch.cat([torch.cat(list(row[shown, row.shape[1] // 2].detach().float()), 1) for row in rows])
-        with atomic(self.path) as file:
+        with atomic(self.path, careful=True) as file:
             Image.fromarray((sheet.clamp(0, 1) * 255).byte().cpu().numpy()).save(file, "png")

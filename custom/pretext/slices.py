@@ -12,7 +12,7 @@ from monai.transforms import Compose, Transform
 from torch.utils.data import Sampler
 
 from custom.data.cache import Stack, cache_scans
-from custom.data.datalist import MASK_KEYS, Entry, share_of_patients
+from custom.data.datalist import MASK_KEYS, Entry, plain_name, share_of_patients
 from custom.data.datasets import Slices
 from custom.errors import InputError
 from custom.files import digest
@@ -49,7 +49,7 @@ def unlabelled_entries(folder: Path | None, splits: Mapping[str, list[Entry]] | 
     return [
         {Key.IMAGE: case, Key.PATIENT: patients[case.path.resolve()]}
         if case.path.resolve() in patients
-        else {Key.IMAGE: case, Key.PATIENT: case.name, Key.UNLISTED_NAME: case.name.casefold()}
+        else {Key.IMAGE: case, Key.PATIENT: case.name, Key.UNLISTED_NAME: plain_name(case.name)}
         for case in cases
     ]
 

@@ -16,7 +16,7 @@ from typing import IO
 from custom.errors import InputError
 from custom.files import INDEX, SUMMARY
 from custom.scans import files
-from custom.scans.limits import check_files, check_unpacked
+from custom.scans.limits import check_depth, check_files, check_unpacked
 from custom.scans.nifti import image_of_pair
 from custom.scans.studies import Studies
 
@@ -108,7 +108,12 @@ def _cases_in(base: Path, names: Iterable[str], opener: Callable[[str], IO[bytes
                     yield case(
                         name, problem="It cannot be opened. Check its permissions, and its target if it is a link."
                     )
-    yield from (case(*members) for members in studies)
+    found = [case(*members) for members in studies]
+    uses = Counter(each.path for each in found)
+    for each in found:
+        # Cases made of sibling folders have the same parent, which tells nothing. Their first folders differ.
+        first = base / posixpath.dirname(each.members[0].lstrip("/"))
+        yield replace(each, path=first) if uses[each.path] > 1 and len(each.members) > 1 else each
 
 
 def _is_file(path: Path) -> bool:
@@ -120,6 +125,7 @@ def _cases_in_zip(path: Path) -> list[Case]:
         with zipfile.ZipFile(path) as zipped:
             names = [name for name in zipped.namelist() if not name.endswith("/")]
             check_files(len(names))
+            check_depth(max((name.count("/") for name in names), default=0), "The zip")
             check_unpacked(max((info.file_size for info in zipped.infolist()), default=0))
             if len(set(names)) < len(names):
                 raise InputError("The zip holds several files under one name. Export it again, one folder a series.")

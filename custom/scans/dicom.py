@@ -1,6 +1,7 @@
 """From the files of one DICOM study to the scan of its best series."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from custom.errors import InputError
 from custom.flags import Code, Flag
 from custom.scans.checks import FEW_SLICES, WIDE_STEP_MM, checked
 from custom.scans.choice import ranked, why_not
+from custom.scans.files import Source
 from custom.scans.frames import INCOMPLETE, Frame, read_frames
 from custom.scans.limits import check_voxels
 from custom.scans.pixels import read_hu
@@ -21,7 +23,7 @@ THREADS = min(os.cpu_count() or 1, 8)
 ODD_SLICE_HU = 200
 
 
-def read_study(paths: list[Path], shown: list[Path], series: str | int | None, whole_chest: bool) -> Scan:
+def read_study(paths: Sequence[Source], shown: list[Path], series: str | int | None, whole_chest: bool) -> Scan:
     """`shown` names each of `paths` as the user knows it, which differs for a file from a zip."""
     files = [read_frames(path, name) for path, name in zip(paths, shown, strict=True)]
     damaged = [name.name for name, frames in zip(shown, files, strict=True) if not frames]

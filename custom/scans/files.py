@@ -8,12 +8,16 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BufferedReader, RawIOBase
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
+from threading import Lock
+from typing import Any, Literal
 
 from custom.errors import InputError
 from custom.files import EFFUSION_MASK, LOBE_MAP, MASK, REPORT, SEG, SR
-from custom.scans.limits import check_unpacked
+from custom.scans.limits import check_depth, check_unpacked
 
 NIFTI = re.compile(r"(?i)\.(nii|hdr)(\.gz)?$")
 ZIP = re.compile(r"(?i)\.zip$")
@@ -26,6 +30,7 @@ ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError,
 
 def walk(folder: Path, skip: Path | None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Every file, broken link and unreadable folder below `folder`, in a fixed order."""
+    check_depth(len(above), above[0] if above else folder)
     above = (*above, Path(os.path.realpath(folder)))
     try:
         entries = {entry.name: entry for entry in os.scandir(folder)}
@@ -78,21 +83,62 @@ def zip_problem(error: Exception) -> str:
     return "The zip is cut short or damaged. Copy or download it again."
 
 
+class Window(RawIOBase):
+    """A part of a file that others read too."""
+
+    def __init__(self, member: Member) -> None:
+        self.member, self.place = member, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.place = (0, self.place, self.member.size)[whence] + offset
+        return self.place
+
+    def readinto(self, buffer: Any) -> int:
+        with self.member.turn:
+            self.member.file.seek(self.member.start + self.place)
+            count = self.member.file.readinto(memoryview(buffer)[: max(self.member.size - self.place, 0)])
+        self.place += count
+        return count
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file of a zip, unpacked into a part of `file`. It opens as a `Path` does."""
+
+    name: str
+    file: Any
+    turn: Lock
+    start: int
+    size: int
+
+    def open(self, mode: Literal["rb"]) -> BufferedReader:
+        return BufferedReader(Window(self))
+
+
+type Source = Path | Member
+
+
 @contextmanager
-def unpacked(archive: Path, members: Sequence[str]) -> Iterator[list[Path]]:
-    """Temporary copies of `members`. Only a suffix of each name is used, so none can point outside the folder."""
-    with TemporaryDirectory() as folder:
-        paths = []
+def unpacked(archive: Path, members: Sequence[str]) -> Iterator[list[Member]]:
+    """`members`, in one temporary file that has no name, so that not even a kill leaves patients' files behind."""
+    with TemporaryFile() as file:
+        copies, turn = [], Lock()
         try:
             with zipfile.ZipFile(archive) as zipped:
                 check_unpacked(sum(zipped.getinfo(name).file_size for name in members))
-                for number, name in enumerate(members):
-                    pair = re.search(r"(?i)\.(hdr|img)(\.gz)?$", name) if len(members) <= 2 else None
-                    paths.append(Path(folder, f"scan{pair[0]}" if pair else str(number)))
-                    with zipped.open(name) as source, paths[-1].open("wb") as target:
-                        shutil.copyfileobj(source, target)
+                for name in members:
+                    start = file.tell()
+                    with zipped.open(name) as source:
+                        shutil.copyfileobj(source, file)
+                    copies.append(Member(PurePosixPath(name).name, file, turn, start, file.tell() - start))
         except KeyError:
             raise InputError("The zip lacks a file of this scan. Copy or download it again.") from None
         except ZIP_ERRORS as error:
             raise InputError(zip_problem(error)) from None
-        yield paths
+        yield copies

@@ -9,6 +9,7 @@ import numpy as np
 from pydicom import Dataset, dcmread
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
+from custom.scans.files import Source
 from custom.scans.limits import check_voxels
 from custom.scans.tags import is_ct, number, numbers, starts_as_dicom, text, value
 
@@ -26,6 +27,7 @@ MACROS = (
 PHASE = ("AcquisitionNumber", "FrameAcquisitionNumber", "TemporalPositionIdentifier", "TemporalPositionIndex")
 SCOUT = re.compile(r"LOCALIZER|SCOUT|TOPOGRAM")
 PROJECTION = re.compile(r"(?<![A-Z])(MIPS?|M(IN|AX) ?_?IP|MAXIMUM|MINIMUM|VRT)(?![A-Z])")
+MEANT_FOR = re.compile(r"(?<![A-Z])(FOR|SOURCE|SRC)[ _](?:(?:3D|MPR|MIP|MINIP|VRT)S?[ _/&+,]*)+|MIP[ _](SOURCE|SRC)")
 SPECTRAL = re.compile(
     r"Z[ _-]?EFF|EFF\w*[ _-](Z|ATOMIC)|ELECTRON[ _]DENSITY|MAT_(SPEC|FRAC|VALUE)|IODINE[ _]?(MAP|DENS|NO |\()"
 )
@@ -42,7 +44,7 @@ NO_IMAGE, NO_SPACING, NO_POSITION, NO_ORIENTATION = INCOMPLETE = (
 class Image:
     """One file: `path` is where it lies now, `shown` what the user knows it by."""
 
-    path: Path
+    path: Source
     shown: Path
     header: Dataset
     pixels_at: int
@@ -75,7 +77,7 @@ class Frame:
         self.phase = tuple(number(tags, keyword, 0) for keyword in PHASE if keyword in tags)
 
 
-def read_frames(path: Path, shown: Path) -> list[Frame]:
+def read_frames(path: Source, shown: Path) -> list[Frame]:
     """The slices of a file; none if its header is damaged."""
     try:
         with path.open("rb") as file:
@@ -118,7 +120,7 @@ def _wrong_kind(image: Image, tags: Dataset) -> str | None:
         return NO_IMAGE
     if number(tags, "SamplesPerPixel", 1) != 1 or number(tags, "BitsAllocated", 16) not in (16, 32):
         return "is a colour or 8-bit picture, not HU"
-    if PROJECTION.search(words):
+    if PROJECTION.search(MEANT_FOR.sub("", words)):
         return "is an intensity projection (MIP or MinIP)"
     if SPECTRAL.search(words) or NOT_HU.search(text(tags, "RescaleType").upper()):
         return "is a spectral or material map, not HU"

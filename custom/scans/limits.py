@@ -9,6 +9,7 @@ MAX_VOXELS = 1024 * 1024 * 1200
 MAX_AXIS = 2**15 - 1
 """The most that a NIfTI-1 mask can hold."""
 MAX_FILES = 50_000
+MAX_DEPTH = 64
 MAX_UNPACKED_GB = 16
 
 
@@ -33,3 +34,8 @@ def check_unpacked(size_bytes: int) -> None:
             f"It unpacks to {size_bytes / 1e9:.0f} GB, over the limit of {MAX_UNPACKED_GB} GB. "
             "Export the chest series only."
         )
+
+
+def check_depth(depth: int, root: object) -> None:
+    if depth > MAX_DEPTH:
+        raise InputError(f"{root} has folders nested over {MAX_DEPTH} deep. Give the folder that holds the scans.")

@@ -14,6 +14,7 @@ from nibabel import Nifti1Header, Nifti2Header, orientations
 from nibabel.spatialimages import HeaderDataError
 
 from custom.errors import InputError
+from custom.scans.files import Source
 from custom.scans.geometry import spacing_mm, voxel_ml
 from custom.scans.hounsfield import SLAB_VOXELS, to_hu
 from custom.scans.limits import check_voxels
@@ -27,8 +28,11 @@ def read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return read_volume(Path(path), as_hu=False)
 
 
-def read_volume(path: Path, as_hu: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Slab by slab, so that a float scan never lies in memory beside its int16 copy."""
+def read_volume(path: Source, as_hu: bool, pair: Source | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Slab by slab, so that a float scan never lies in memory beside its int16 copy.
+
+    `pair` is the .img of a .hdr, where it does not lie beside it.
+    """
     try:
         header = _header(path)
         shape, affine, stored = _shape(header), _affine(header), header.get_data_dtype()
@@ -38,7 +42,7 @@ def read_volume(path: Path, as_hu: bool) -> tuple[np.ndarray, np.ndarray]:
         scaled = slope is not None and (slope, intercept) != (1, 0)
         single = header["magic"].item().startswith(b"n+")
         values = np.empty(math.prod(shape), np.int16 if as_hu else np.float32 if scaled else stored.newbyteorder("="))
-        with _open(path if single else path.with_name(image_of_pair(path.name))) as file:
+        with _open(path if single else pair or Path(str(path)).with_name(image_of_pair(path.name))) as file:
             file.seek(header.get_data_offset() or (header.single_vox_offset if single else 0))
             for start in range(0, values.size, SLAB_VOXELS):
                 part = values[start : start + SLAB_VOXELS]
@@ -59,13 +63,13 @@ def image_of_pair(name: str) -> str:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[BufferedIOBase]:
+def _open(path: Source) -> Iterator[BufferedIOBase]:
     """Browsers unpack downloads and keep the name, so the first bytes tell whether a file is compressed."""
     with path.open("rb") as file:
         yield gzip.GzipFile(fileobj=file) if file.peek(3)[:3] == b"\x1f\x8b\x08" else file
 
 
-def _header(path: Path) -> Nifti1Header:
+def _header(path: Source) -> Nifti1Header:
     with _open(path) as file:
         block = file.read(Nifti2Header.sizeof_hdr)
     # nibabel's own check would turn a spacing of zero into 1 mm.
@@ -93,6 +97,9 @@ def _shape(header: Nifti1Header) -> tuple[int, ...]:
 def _affine(header: Nifti1Header) -> np.ndarray:
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
     header["pixdim"][1:4] = np.abs(header["pixdim"][1:4])
+    if 1 < (length := np.linalg.norm([header[f"quatern_{part}"] for part in "bcd"])) < 1.01:  # rounded past a unit
+        for part in "bcd":
+            header[f"quatern_{part}"] /= length
     forms = [form for form, _ in (header.get_sform(coded=True), header.get_qform(coded=True)) if form is not None]
     forms = [form for form in forms if np.isfinite(form).all() and voxel_ml(form) > 0]
     if not forms:

@@ -59,7 +59,12 @@ def _stored(frame: Frame) -> np.ndarray:
             tag, length = _seek_pixels(file, image)
             if length == UNDEFINED_LENGTH:
                 stored = _decode(_compressed(file, frame), image.syntax, rows, columns, allocated, bits, signed)
-            elif 0 <= int.from_bytes(length, "little" if tag == PIXEL_DATA else "big") - frames * size < 2 * columns:
+            # Writers pad to a block. Much more than the matrix holds means that the matrix is wrong.
+            elif (
+                0
+                <= int.from_bytes(length, "little" if tag == PIXEL_DATA else "big") - frames * size
+                < frames * size / 16
+            ):
                 file.seek(frame.index * size, os.SEEK_CUR)
                 stored = np.frombuffer(file.read(size), dtype if tag == PIXEL_DATA else dtype.newbyteorder())
             else:
@@ -74,7 +79,8 @@ def _stored(frame: Frame) -> np.ndarray:
 
 @lru_cache(maxsize=1)
 def _inflated(image: Image) -> bytes:
-    return dcmread(image.path, force=True).PixelData
+    with image.path.open("rb") as file:
+        return dcmread(file, force=True).PixelData
 
 
 def _seek_pixels(file: BinaryIO, image: Image) -> tuple[bytes, bytes]:
@@ -123,7 +129,9 @@ def _decode(data: bytes, syntax: str, rows: int, columns: int, *depth: int) -> n
         raise InputError("The slices use a kind of compression that is not read. Export them uncompressed.")
     # GDCM trusts the header's matrix, even where the stream states another (as JPEG or as JPEG 2000 writes it).
     matrices = struct.pack(">HHB", rows, columns, 1), struct.pack(">II", columns, rows)
-    if syntax != uid.RLELossless and not (JPEG_END in data[-16:] and any(one in data[:4096] for one in matrices)):
+    if syntax != uid.RLELossless and not (
+        JPEG_END in data.rstrip(b"\0\xff")[-16:] and any(one in data[:4096] for one in matrices)
+    ):
         raise ValueError("cut short, or of another size")
     handle, name = mkstemp(".dcm")
     try:

@@ -29,7 +29,7 @@ def read_case(case: Case, series: str | int | None = None, whole_chest: bool = T
     shown = [case.base / name for name in case.members]
     with unpacked(case.base, case.members) if case.is_zipped else nullcontext(shown) as paths:
         if case.is_nifti:
-            return checked(Scan(*read_volume(paths[0], as_hu=True)), whole_chest)
+            return checked(Scan(*read_volume(paths[0], True, paths[-1])), whole_chest)
         return read_study(paths, shown, series, whole_chest)
 
 

@@ -168,7 +168,17 @@ def _by_phase(frames: list[Frame]) -> list[Stack]:
     whole, groups = Stack(frames), _grouped(frames, lambda f: f.phase)
     phases = [Stack(group) for group in groups] if 1 < len(groups) < len(frames) / 2 else []
     overlap_mm = sum(phase.length_mm for phase in phases) - whole.length_mm
-    return phases if phases and overlap_mm > 0.5 * min(phase.length_mm for phase in phases) else [whole]
+    if phases and overlap_mm > 0.5 * min(phase.length_mm for phase in phases):
+        return phases
+    if not phases or overlap_mm <= SAME_PLACE_MM:
+        return [whole]
+    # Where two passes overlap, the lower one alone is read: they may be of different breaths.
+    kept, top_mm = [], -np.inf
+    for phase in sorted(phases, key=lambda phase: phase.heights_mm[0]):
+        places = zip(phase.places, phase.heights_mm, strict=True)
+        kept += [frame for place, mm in places if mm > top_mm + 0.4 * phase.step_mm for frame in place]
+        top_mm = max(top_mm, phase.heights_mm[-1])
+    return [Stack(kept)]
 
 
 def _joined(stacks: list[Stack]) -> list[Stack]:

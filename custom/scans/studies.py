@@ -18,8 +18,10 @@ from custom.scans.tags import is_ct, numbers, starts_as_dicom, text
 
 IDENTITY = ("StudyInstanceUID", "PatientID", "PatientName", "PatientBirthDate", "PatientSex", "StudyDate")
 TRAITS = ("StudyTime", "PatientAge", "AccessionNumber")
+MIN_VOLUME = 12
+"""A folder with this many slices could be a patient's whole scan."""
 ATTACHMENTS = {"SR", "SEG", "PR", "KO", "DOC", "OT", "REG", "RTSTRUCT", "RTPLAN", "RTDOSE"}
-LAST_TAG = 0x00200037
+LAST_TAG = 0x00200052
 
 type Folder = tuple[str, ...]
 
@@ -32,6 +34,8 @@ class Part:
     places: set[int] = field(default_factory=set)
     traits: dict[str, str] = field(default_factory=dict)
     series_uids: set[int] = field(default_factory=set)
+    frames_of_reference: set[str] = field(default_factory=set)
+    slices: int = 0
     has_scan: bool = False
 
 
@@ -60,16 +64,35 @@ class Studies:
         part = self.parts[tuple(text(header, keyword) for keyword in IDENTITY)][path.parent.parts]
         is_capture = text(header, "SOPClassUID").startswith(SecondaryCaptureImageStorage)
         is_scan = "ImagePositionPatient" in header if is_capture else modality not in ATTACHMENTS or is_ct(header)
-        if is_scan and not part.has_scan:
-            part.traits = {keyword: found for keyword in TRAITS if (found := text(header, keyword))}
         part.files.append(name)
         part.has_scan |= is_scan
-        if is_scan and is_ct(header) and "LOCALIZER" not in text(header, "ImageType"):
-            part.places |= _places(header)
-            part.series_uids |= {hash(uid) for uid in [text(header, "SeriesInstanceUID")] if uid}
+        # A scout is taken earlier than the scan, and often says so in its study's time.
+        if is_scan and "LOCALIZER" not in text(header, "ImageType"):
+            part.traits = part.traits or {keyword: found for keyword in TRAITS if (found := text(header, keyword))}
+            if is_ct(header):
+                part.places |= _places(header)
+                part.series_uids |= {hash(uid) for uid in [text(header, "SeriesInstanceUID")] if uid}
+                part.frames_of_reference |= {uid for uid in [text(header, "FrameOfReferenceUID")] if uid}
+                part.slices += 1 if "ImagePositionPatient" in header else MIN_VOLUME
+
+    def forget_lone_uids(self) -> None:
+        """A study UID that only one slice of a folder has says nothing: some anonymisers give each slice its own."""
+        lone = defaultdict(list)
+        for key, parts in self.parts.items():
+            for folder, part in parts.items():
+                if key[0] and len(parts) == len(part.files) == part.slices == 1:
+                    lone[key[1:], folder].append(key)
+        for (rest, folder), keys in ((place, keys) for place, keys in lone.items() if len(keys) > 2):
+            whole = self.parts["", *rest][folder]
+            for part in (self.parts.pop(key)[folder] for key in keys):
+                whole.files += part.files
+                whole.places |= part.places
+                whole.series_uids |= part.series_uids
+                whole.traits, whole.has_scan = part.traits, True
 
     def __iter__(self) -> Iterator[list[str]]:
         """The files of each study. A damaged file goes with the studies of its folder, or stands alone."""
+        self.forget_lone_uids()
         scanned = {key[0] for key, parts in self.parts.items() if any(part.has_scan for part in parts.values())}
         taken: set[Folder] = set()
         for key, parts in self.parts.items():
@@ -108,4 +131,11 @@ def _one_study(parts: list[Part], has_uid: bool) -> bool:
     places = [part.places for part in parts]
     traits = {trait for part in parts for trait in part.traits.items()}
     linked = has_uid or bool(set.intersection(*(part.series_uids for part in parts)))
-    return linked and len(traits) == len(dict(traits)) and len(set.union(*places)) == sum(map(len, places))
+    # Only a frame that all of a volume's slices share means anything.
+    frames = {min(p.frames_of_reference) for p in parts if p.slices >= MIN_VOLUME and len(p.frames_of_reference) == 1}
+    return (
+        linked
+        and len(frames) < 2
+        and len(traits) == len(dict(traits))
+        and len(set.union(*places)) == sum(map(len, places))
+    )

@@ -10,6 +10,7 @@ from custom.errors import InputError
 from custom.labels import CHEST_STRUCTURES, LOBES, LUNG, OPACITY, STRUCTURES, Data, Key, structures_in
 from custom.scans.cases import Case
 from custom.scans.geometry import axial_view
+from custom.scans.labelled import check_structures
 from custom.scans.masks import read_mask
 from custom.scans.nifti import read_nifti
 from custom.scans.read import read_case, read_scan
@@ -54,6 +55,8 @@ class LoadMasksd(Transform):
             masks |= structures_in(label)
         elif masks.keys() >= set(STRUCTURES):
             masks[Key.LUNG] |= masks[Key.OPACITY]
+        if masks.keys() & STRUCTURES:
+            check_structures(masks, scan)
         if Key.LOBES in data:
             masks[Key.LOBES] = checked_lobes(
                 read_mask(Path(data[Key.LOBES]), scan, NUMBERING, {*LOBES.values()}), data[Key.LOBES]

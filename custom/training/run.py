@@ -21,7 +21,8 @@ LAST, BEST = "last.pt", "best.pt"
 
 def save(path: Path, content: Any) -> None:
     if distributed.get_rank() == 0:
-        with atomic(path) as file:
+        # Only `--overwrite` lets a run start over a model.pt.
+        with atomic(path, careful=path.name != MODEL) as file:
             torch.save(content, file)
 
 
