@@ -48,4 +48,5 @@ def analyse_volumes(
         data = pipeline({Key.IMAGE: image})
     except RuntimeError as error:
         raise input_error_in(error) or error from None
-    return result_of(data).volumes(), to_plain(data[Key.REPORT])
+    volumes = {name: np.require(volume, requirements="W") for name, volume in result_of(data).volumes().items()}
+    return volumes, to_plain(data[Key.REPORT])

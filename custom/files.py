@@ -30,9 +30,12 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def entry_of(path: Path) -> Path:
+    return path.parent / LEDGER / f"{path.name}.sha256"
+
+
 def hashes_written(path: Path) -> list[str]:
-    entry = path.parent / LEDGER / path.name
-    return entry.read_text().split() if entry.is_file() else []
+    return entry_of(path).read_text().split() if entry_of(path).is_file() else []
 
 
 def is_users(path: Path) -> bool:
@@ -51,7 +54,7 @@ def set_aside(path: Path) -> None:
 def note_written(path: Path, draft: Path) -> None:
     """Call this before `draft` becomes `path`. The last hash stays too, as a kill may come between."""
     hashes = [*([sha256_of(path)] if path.exists() else []), sha256_of(draft)]
-    with atomic(path.parent / LEDGER / path.name, "w") as file:
+    with atomic(entry_of(path), "w") as file:
         file.write("\n".join(hashes))
 
 

@@ -33,13 +33,13 @@ def run(job: str, /, *stray: Any, overlay: Any = (), **settings: Any) -> None:
         raise InputError(f"'{stray[0]}' follows no setting. Write --name VALUE, and quote a path with spaces.")
     gc.disable()  # looking for garbage takes a fifth of the time of importing torch and MONAI
     from custom.command import configs, process
-    from custom.command.settings import PATHS, typed_flags
+    from custom.command.settings import typed_paths
 
     process.take_over()
     gc.enable()
-    # Fire takes `None`, `1_2` and `a#b` for Python, which a path is not.
-    typed = {name: text for name, text in typed_flags() if name in PATHS and text != "False" and text[:2] != "--"}
-    configs.run_job(job, overlay.split(",") if isinstance(overlay, str) else overlay, **settings | typed)
+    configs.run_job(
+        job, overlay.split(",") if isinstance(overlay, str) else overlay, **settings | typed_paths(settings)
+    )
     process.leave()
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from filelock import BaseFileLock
 from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser
 from monai.utils import ensure_tuple
@@ -58,7 +59,7 @@ def run_job(job: str, overlays: Sequence[str | Path] = (), **settings: Any) -> N
             if stage in parser:
                 parser.get_parsed_content(stage)
     finally:
-        if lock := parser.ref_resolver.resolved_content.get("lock"):
+        if isinstance(lock := parser.ref_resolver.resolved_content.get("lock"), BaseFileLock):
             lock.release()
 
 

@@ -19,12 +19,13 @@ def label_configs() -> dict[str, dict[str, Any]]:
 
     For several GPUs it starts `torchrun` in a folder of its own, where `custom` can be imported only once MONAI has
     reached `run`. And for Slicer's empty `run_id`, MONAI resolves every key in turn. So what would be `initialize`
-    is the first key, and the start of `run`.
+    is the first key, and what training waits for.
     """
     train, multi_gpu = job_config("train", ["monai_label"]), json.loads((CONFIGS / "multi_gpu.json").read_bytes())
     multi_gpu["+begin"] = multi_gpu.pop("+initialize")
     del multi_gpu["finalize"]
     train = {"begin": train.pop("initialize"), **train, "run": ["@begin", "@train"]}
+    train["train"]["run"] = "$@begin and @train#trainer.run()"
     return {"inference": job_config("inference"), "train": train, "multi_gpu_train": multi_gpu}
 
 

@@ -28,7 +28,8 @@ def take_over() -> None:
     pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
     warnings.filterwarnings("ignore", module="pydicom")
     logging.getLogger("pydicom").propagate = False
-    torch.backends.cudnn.conv.fp32_precision = "ieee"  # not TF32, in the backward pass either
+    # Not TF32, in the backward pass either.
+    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
     # The libraries' objects live to the end, and searching them for garbage costs half a second, most of it at exit.
     gc.freeze()
     if platform.libc_ver()[0] == "glibc":

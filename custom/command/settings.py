@@ -15,6 +15,7 @@ from custom.errors import InputError, did_you_mean
 from custom.networks.inferers import STRIDE
 
 RUNNER_FLAGS = {"run_id", "init_id", "final_id", "meta_file", "config_file", "logging_file", "tracking", "args_file"}
+RUNNER_FLAGS |= {"tracking_uri"}  # MONAI Label always passes it to torchrun
 NUMBERS = dict.fromkeys(("learning_rate", "pixel_mm", "min_lesion_ml", "opacity_threshold", "scan_confidence"), 0.0)
 NUMBERS |= {"neighbours": 0, "workers": 0}
 """The kinds of the settings whose default in the config is not a plain number."""
@@ -46,13 +47,24 @@ def as_text(name: str, value: Any) -> Any:
 
 
 def optional_path(name: str, value: Any) -> Path | None:
-    """A setting as a path. Fire reads `1_2` as 12, `a,b` as a tuple and `None` as None, so go back to what was typed."""
+    """A setting as a path. Fire reads `1_2` as 12, `a,b` as a tuple and `None` as None, so use what was typed."""
     typed = [text for flag, text in typed_flags() if flag == name and text and DefaultParseValue(text) == value]
     if typed:
         return Path(typed[-1]).expanduser()
     if isinstance(value, bool) or not str(value).strip():
         raise InputError(f"--{name} is empty. It needs a path after it.")
     return None if value is None else Path(str(value)).expanduser()
+
+
+def switchable_path(name: str, value: Any) -> Path | None:
+    """A path, or False for none."""
+    return None if value is False else path(name, value)
+
+
+def typed_paths(settings: dict[str, Any]) -> dict[str, str]:
+    """The paths of a command line as they were typed. Fire takes `None`, `1_2` and `a#b` for Python."""
+    typed = {name: text for name, text in typed_flags() if name in PATHS & settings.keys() and text[:2] != "--"}
+    return {name: text for name, text in typed.items() if not (text == "False" and name.endswith("_checkpoint"))}
 
 
 def path(name: str, value: Any) -> Path:
@@ -82,10 +94,11 @@ def check_settings(config_files: Sequence[str | Path], settings: dict[str, Any])
 def refuse_unused(config: dict[str, Any], settings: dict[str, Any]) -> None:
     """Refuse a setting that the job would pass over in silence. `config` has its overlays and shared parts."""
     used = set(re.findall(r"@(\w+)", json.dumps(config, default=str)))
-    for name in settings.keys() & config["help"].keys() - used:
+    offered = config.get("help", {}).keys()
+    for name in settings.keys() & offered - used:
         raise InputError(f"--{name} does nothing with these overlays. Leave it out.")
     for job, (name, needed) in NEEDS.items():
-        if job in config["help"] and settings.get(name) is not None and not config[needed]:
+        if job in offered and settings.get(name) is not None and not config[needed]:
             instead = " To use other weights, give --checkpoint." if name == "pretrained" else ""
             raise InputError(f"in {job}, --{name} does nothing without --{needed}.{instead}")
 

@@ -34,7 +34,8 @@ def rows_of(grid: Mapping[str, Any]) -> Iterator[tuple[str, list[Step]]]:
 
 def scaled(step: Step, scale: Mapping[str, Step]) -> Step:
     """The scale's settings for the job, under the step's own; the step's overlays come last."""
-    base = scale.get(step["job"], {})
+    # What scales slices means nothing to a 3D network, so those go by the name of their overlay.
+    base = scale.get(next((name for name in step.get("overlays", []) if name.startswith("anatomy/")), step["job"]), {})
     step = {**base, **step, "overlays": [*base.get("overlays", []), *step.get("overlays", [])]}
     if longer := step.pop("longer", None):
         if longer == "pretrain":

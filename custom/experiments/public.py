@@ -9,15 +9,7 @@ from custom.errors import InputError
 from custom.files import write_json
 from custom.labels import Key
 
-WEIGHTS = {
-    "medseg": 3.0,
-    "screening": 1.5,
-    "percovid": 0.05,
-    "coronacases": 1.0,
-    "radiopaedia": 1.0,
-    "lctsc": 0.7,
-    "lung1": 0.2,
-}
+WEIGHTS = {"medseg": 3.0, "screening": 1.5, "percovid": 0.05, "lctsc": 0.7, "lung1": 0.2}
 """By source. The first two are stacks of many patients; `lctsc` has the only poorly inflated lungs."""
 CHEST_WEIGHT = 0.3
 ALWAYS_TESTED = ["cap001", "nlst_100026"]
@@ -40,7 +32,7 @@ def write_datalists(dataset_dir: Path, output_dir: Path, folds: int) -> None:
     """
     root = dataset_dir.resolve()
     rows = read_cases(root, root / "nifti")
-    chests = read_cases(root / "chests", root / "chests")
+    chests = read_cases(root / "chests", root / "chests") if (root / "chests").is_dir() else []
     dealt = [row["patient"] for row in chests if row["patient"] not in ALWAYS_TESTED]
     volumes = [row for row in rows if row["kind"] == "scan"]
     sources = dict.fromkeys(row["case"].split("_")[0] for row in volumes)
@@ -59,5 +51,6 @@ def write_datalists(dataset_dir: Path, output_dir: Path, folds: int) -> None:
 
 
 def entry_of(row: dict[str, Any]) -> Entry:
-    files = {key: path for key in (Key.IMAGE, *MASK_KEYS) if (path := row["folder"] / f"{key}.nii.gz").exists()}
-    return {**files, Key.PATIENT: row["patient"], Key.WEIGHT: WEIGHTS.get(row["case"].split("_")[0], CHEST_WEIGHT)}
+    files: Entry = {key: path for key in (Key.IMAGE, *MASK_KEYS) if (path := row["folder"] / f"{key}.nii.gz").exists()}
+    weight = WEIGHTS.get(row["case"].split("_")[0], 1.0 if "kind" in row else CHEST_WEIGHT)
+    return {**files, Key.PATIENT: row["patient"], Key.WEIGHT: weight}

@@ -1,19 +1,21 @@
 """Run the chest network, which finds lung by the anatomy around it, and join its answer to the slice network's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from monai.inferers import Inferer
 from monai.transforms import Transform
 
 from custom.flags import Code, Flag, flagged
-from custom.labels import Data, Key
+from custom.labels import STRUCTURES, Data, Key
 from custom.networks.design import outputs_of
 from custom.networks.weights import Weights
 from custom.scans.geometry import span
 from custom.slices.axial import cut_blocks
 from custom.slices.chest import chest_channels, coarse_hu, is_volume
-from custom.slices.resample import resample
+from custom.slices.resample import blur, resample
 
 
 class SeeChestd(Transform):
@@ -59,7 +61,35 @@ class CropToChestd(Transform):
 
 @dataclass
 class JoinChestd(Transform):
-    """FUSE"""
+    """Blend `chest` into `logits`, and add its `effusion`.
+
+    The slice network draws the finer edge and finds the smaller lesion, but cannot tell airless lung from the liver.
+    So it leads wherever there is air, and where there is none it can only nudge the chest network.
+
+    Args:
+        airless_hu: the lead passes over as the HU, blurred by 3 mm, rise from the first to the second.
+        chest_share: of the logits of lung and of opacity, where there is air.
+        nudge: the least and the most that the slice network adds where there is none.
+        fluid_logit: from here up, the chest network's `effusion` is fluid.
+    """
+
+    airless_hu: Sequence[float] = (-250, -50)
+    chest_share: Sequence[float] = (0.3, 0.15)
+    nudge: Sequence[float] = (-0.7, 1.5)
+    fluid_logit: float = -1.0
 
     def __call__(self, data: Data) -> Data:
-        return data
+        if Key.CHEST not in data:
+            return data
+        logits, chest = (
+            {name: torch.from_numpy(each) for name, each in data[key].items()} for key in (Key.LOGITS, Key.CHEST)
+        )
+        (low, high), fluid = self.airless_hu, chest[Key.EFFUSION] - self.fluid_logit
+        airless = blur(data[Key.HU], data[Key.GRID].spacing_mm, 3).sub_(low).div_(high - low).clamp_(0, 1)
+        logits[Key.LUNG].clamp_(min=logits[Key.OPACITY])
+        for name, share in zip(STRUCTURES, self.chest_share, strict=True):
+            coarse = chest[name].minimum(-fluid)
+            nudged = logits[name].clamp(*self.nudge).add_(coarse)
+            logits[name].lerp_(coarse, share).lerp_(nudged, airless)
+        logits[Key.OPACITY].clamp_(max=2 * logits[Key.LUNG])
+        return {**data, Key.LOGITS: {**data[Key.LOGITS], Key.EFFUSION: fluid.numpy()}}

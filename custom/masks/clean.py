@@ -13,10 +13,12 @@ from custom.errors import InputError
 from custom.flags import Code, Flag, flagged
 from custom.labels import Data, Key
 from custom.measure.patches import patches
+from custom.slices.chest import is_volume
 
 MAX_DOUBT_ML = 25.0
 """No patch this large is dropped, or a model that is never sure would call the sickest lung clear."""
 MIN_FLAGGED_ML = 1.0
+SECTION_CONFIDENCE = 0.9
 NO = -10.0
 """A logit that rules a voxel out."""
 
@@ -50,8 +52,9 @@ class KeepLungsd(Transform):
 class KeepSureOpacityd(Transform):
     """Move `threshold` to the logit 0, and drop each patch of opacity unless `core_ml` of it reaches `confidence`.
 
-    Blur at a fissure or the diaphragm gives faint patches, and one turns "none" to "mild". Each patch is judged by
-    itself. If none is left, a flag gives the volume that was dropped.
+    Blur at a fissure, a vessel or the diaphragm gives faint patches, and one turns "none" to "mild". Such blur lies
+    in one plane, so the core must go on in the next slice with `SECTION_CONFIDENCE`; in separate slices that alone is
+    enough. Each patch is judged by itself. If none is left, a flag gives the volume that was dropped.
     """
 
     def __init__(self, threshold: float, confidence: float, core_ml: float) -> None:
@@ -61,9 +64,13 @@ class KeepSureOpacityd(Transform):
 
     def __call__(self, data: Data) -> Data:
         opacity, voxel_ml = data[Key.LOGITS][Key.OPACITY], np.prod(data[Key.GRID].spacing_mm) / 1000
+        sure = opacity >= min(self.core, logit(SECTION_CONFIDENCE))
+        if is_volume(data):
+            beside = np.pad(sure, ((1, 1), (0, 0), (0, 0)))
+            sure = (opacity >= self.core) & (beside[:-2] | beside[2:] | (self.core <= self.edge))
         dropped_ml = 0.0
         for voxels in patches(opacity > self.edge):
-            volume_ml, core_ml = len(voxels[0]) * voxel_ml, np.count_nonzero(opacity[voxels] >= self.core) * voxel_ml
+            volume_ml, core_ml = len(voxels[0]) * voxel_ml, np.count_nonzero(sure[voxels]) * voxel_ml
             if core_ml < self.core_ml and volume_ml < MAX_DOUBT_ML:
                 opacity[voxels] = NO
                 dropped_ml += volume_ml

@@ -14,7 +14,8 @@ from custom.slices.chest import is_volume
 
 SURE_LOG_ODDS = 1.5
 MAX_OFF_CENTRE, MIN_HEIGHT = 0.13, 0.35
-"""In widths of the body. One lung alone lies further off its centre, and a thin slab shows too little."""
+"""In widths of the body, taken as 60 mm more than the lungs'. One lung alone lies further off its centre,
+and a thin slab shows too little."""
 
 
 @dataclass

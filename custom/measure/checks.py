@@ -47,7 +47,7 @@ def lung_flags(axial: np.ndarray, both: Figures, *sides: Figures) -> list[Flag]:
         flags.append(Flag(Code.UNUSUAL_LUNG_VOLUME, text))
     for name, side in zip(SIDES, sides, strict=True):
         if side.lung_ml < both.lung_ml / 5:
-            text = f"Little or no {name} lung was found. Unless it was removed, it has collapsed or was missed: check the mask."
+            text = f"Little or no {name} lung was found. It is removed, collapsed or missed: check the mask."
             flags.append(Flag(Code.LUNG_MISSING, text))
     return flags
 

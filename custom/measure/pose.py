@@ -14,7 +14,7 @@ POSES = list(product((False, True), (False, True), range(4)))
 
 def poses_of(lung: np.ndarray) -> np.ndarray:
     """For each of `POSES`, the share of lung in each cell of the box around an axial mask. The first is as it lies."""
-    cells = lung[span(lung.any((1, 2))), span(lung.any((0, 2))), span(lung.any((0, 1)))].astype(np.float32)
+    cells: np.ndarray = lung[span(lung.any((1, 2))), span(lung.any((0, 2))), span(lung.any((0, 1)))].astype(np.float32)
     for _ in range(3):
         size = len(cells)
         overlap = np.diff((np.linspace(0, size, CELLS + 1)[:, None] - np.arange(size)).clip(0, 1), axis=0)

@@ -1,7 +1,8 @@
 """Run a network in the precision that is fastest on its device."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from threading import RLock
 from typing import Any
 
 import torch
@@ -14,6 +15,8 @@ from custom.networks.design import CHANNELS_LAST
 
 STRIDE, STRIDE_3D = 32, 16
 """The most by which any of the U-Nets shrinks a slice, and a volume."""
+ONE_NETWORK = RLock()
+"""The precision is a setting of the whole process, so threads take turns."""
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -26,12 +29,13 @@ def has_bfloat16(device: torch.device) -> bool:
 @contextmanager
 def true_float32() -> Iterator[None]:
     """By default cuDNN rounds the inputs of a float32 convolution to TF32's 10 bits."""
-    convolutions = torch.backends.cudnn.conv
-    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
-    try:
-        yield
-    finally:
-        convolutions.fp32_precision = before
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    with ONE_NETWORK:
+        before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+        try:
+            yield
+        finally:
+            convolutions.fp32_precision = before
 
 
 class PrecisionInferer(Inferer):
@@ -49,7 +53,7 @@ class PrecisionInferer(Inferer):
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         half = has_bfloat16(inputs.device) if self.precision == "auto" else self.precision == "bfloat16"
         with (
-            true_float32() if inputs.is_cuda else nullcontext(),
+            true_float32(),
             torch.autocast(inputs.device.type, torch.bfloat16, enabled=half),
         ):
             output = network(inputs.contiguous(memory_format=CHANNELS_LAST[inputs.ndim - 2]), *args, **kwargs)

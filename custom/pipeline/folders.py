@@ -49,7 +49,7 @@ def report_in(folder: Path) -> dict[str, Any]:
 
 def refuse_edited(folder: Path) -> None:
     if (folder / MASK).is_file() and not (folder / LEDGER).exists():
-        # In format 1 without a ledger, the report vouches for the mask alone.
+        # A folder may come without the ledger, as hidden files are not always copied. Its report vouches for the mask.
         vouched = report_in(folder).get("run", {})
         if sha256_of(folder / MASK) == vouched.get("mask_sha256"):
             for name in (name for name in (*vouched["files"], REPORT) if name in RESULTS and (folder / name).is_file()):

@@ -45,10 +45,14 @@ def make_sr(seg: Dataset, segments: list[Segment], headers: list[Dataset], repor
         # The file takes the character set of the study, and only ASCII is in all of them.
         text = sentence.encode("ascii", "replace").decode()
         opacity[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS"))
-    parts = [
-        _group(seg, index, _measurements(segment, report, seg.FrameOfReferenceUID), segment.side)
-        for index, segment in enumerate(segments[2:], 2)
-    ]
+    parts = []
+    for index, segment in enumerate(segments[2:], 2):
+        measurements = _measurements(segment, report)
+        parts.append(_group(seg, index, measurements, segment.side))
+        if isinstance(segment.part, Lesion):  # highdicom takes coordinates only in a group that has no segment
+            lps_mm, frame = np.multiply([segment.part.centre_mm], (-1.0, -1.0, 1.0)), seg.FrameOfReferenceUID
+            centre = sr.CoordinatesForMeasurement3D("POINT", lps_mm, frame, purpose=codes.DCM.Center)
+            measurements[0][0].ContentSequence = [centre]
 
     device = sr.DeviceObserverIdentifyingAttributes(generate_uid(entropy_srcs=[NAME, seg.SoftwareVersions]), NAME)
     content = sr.MeasurementReport(
@@ -102,17 +106,15 @@ def _group(
     )
 
 
-def _measurements(segment: Segment, report: Report, frame_of_reference_uid: str) -> list[sr.Measurement]:
+def _measurements(segment: Segment, report: Report) -> list[sr.Measurement]:
     match part := segment.part:
         case Lobe():
             return [*_figures(part), *_count("score", "Score of the lobe, 0 to 5", part.score)]
         case Figures():
             return _figures(part)
         case Lesion():
-            lps_mm = np.multiply([part.centre_mm], (-1.0, -1.0, 1.0))
-            centre = sr.CoordinatesForMeasurement3D("POINT", lps_mm, frame_of_reference_uid, purpose=codes.DCM.Center)
             return [
-                sr.Measurement(codes.SCT.Volume, part.volume_ml, ML, referenced_coordinates=[centre]),
+                sr.Measurement(codes.SCT.Volume, part.volume_ml, ML),
                 sr.Measurement(codes.SCT.LongAxis, part.diameter_mm, codes.UCUM.Millimeter),
                 sr.Measurement(codes.DCM.MeanAttenuationCoefficient, float(part.mean_hu), codes.UCUM.HounsfieldUnit),
             ]

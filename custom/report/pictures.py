@@ -85,7 +85,7 @@ class Chest:
         index = np.s_[::-1, :, shown.argmax() * self.step[2]]
         picture = self._overlay(index, self.spacing_mm[:2], PANEL_PX)
         lobes, size_px = self.lobes[index], picture.image.size
-        parts = [_resized((lobes == number) * np.uint8(255), size_px) for number in LOBES.values()]
+        parts = [np.asarray(_resized((lobes == number) * np.uint8(255), size_px)) for number in LOBES.values()]
         nearest, inside = np.argmax(parts, 0), _region(lobes > 0, size_px)
         fissures = ndimage.maximum_filter(nearest * inside, 3) != ndimage.minimum_filter(
             np.where(inside, nearest, 9), 3

@@ -27,7 +27,8 @@ class Result:
     def volumes(self) -> dict[str, np.ndarray]:
         """Each of `VOLUMES`; one that was not sought is empty."""
         found = {str(name): getattr(self, name) for name in VOLUMES}
-        return {name: np.zeros_like(self.mask) if volume is None else volume for name, volume in found.items()}
+        empty = np.broadcast_to(np.uint8(0), self.mask.shape)
+        return {name: empty if volume is None else volume for name, volume in found.items()}
 
 
 def result_of(data: Data) -> Result:

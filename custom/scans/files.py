@@ -87,7 +87,7 @@ class Window(RawIOBase):
     """A part of a file that others read too."""
 
     def __init__(self, member: Member) -> None:
-        self.member, self.place = member, 0
+        self.member, self.place, self.name = member, 0, member.name
 
     def readable(self) -> bool:
         return True

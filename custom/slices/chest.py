@@ -20,9 +20,10 @@ MAX_STEP_MM, MIN_AGREEMENT = 21, 0.85
 
 def is_volume(data: Data) -> bool:
     """Whether the slices are of one chest. Those far apart are if neighbours agree on where the air is."""
-    step_mm, air = data[Key.GRID].spacing_mm[0], data[Key.BODY].air
-    if step_mm < RELATED_MM or len(air) == 1:
-        return len(air) > 1
+    step_mm, slices = data[Key.GRID].spacing_mm[0], data[Key.GRID].shape[0]
+    if step_mm < RELATED_MM or slices == 1:
+        return slices > 1
+    air = data[Key.BODY].air
     return bool(step_mm < MAX_STEP_MM and np.median((air[1:] == air[:-1]).mean((1, 2))) > MIN_AGREEMENT)
 
 

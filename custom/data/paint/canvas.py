@@ -65,6 +65,11 @@ class Canvas:
         index = torch.unravel_index(self.samples[pick], self.hu.shape)
         return [int(k) * step_mm for k, step_mm in zip(index, self.spacing_mm, strict=True)]
 
+    def away_mm(self, centre_mm: Sequence[float]) -> Tensor:
+        """The distance from a point, stretched at random along each axis."""
+        z, y, x = (((mm - at) * between(0.8, 1.25)).square() for mm, at in zip(self.place_mm, centre_mm, strict=True))
+        return (z + y + x).sqrt()
+
     def field(self, scale_mm: float) -> Tensor:
         return gaussian_field(self.hu.shape, self.spacing_mm, scale_mm)
 

@@ -28,8 +28,8 @@ def dependent(c: Canvas) -> Tensor:
 def lobar(c: Canvas) -> Tensor:
     """One or two lobes; where they are not known, and sometimes where they are, a part cut off by a bent plane."""
     if len(c.lobes) and happens(0.6):
-        chosen = sum(c.lobes[k] for k in torch.randperm(len(c.lobes))[: 1 + happens(0.3)])
-        return ((c.blur(chosen, 2.5) / (c.blur(sum(c.lobes), 2.5) + 1e-4) - 0.5) * 2 + 0.5).clamp(0, 1)
+        chosen = torch.stack([c.lobes[k] for k in torch.randperm(len(c.lobes))[: 1 + happens(0.3)]]).sum(0)
+        return ((c.blur(chosen, 2.5) / (c.blur(c.outline, 2.5) + 1e-4) - 0.5) * 2 + 0.5).clamp(0, 1)
     up, back, left = c.place_mm
     normal = torch.randn(3) * torch.tensor([1, 1, 0.4]) + torch.tensor([-1, 1, 0]) * happens(0.6)
     normal /= normal.norm()
@@ -47,9 +47,7 @@ def foci(c: Canvas) -> Tensor:
     wobble, nearest = 1 + between(0, 0.2) * c.field(between(4, 12)), torch.tensor(-torch.inf)
     for _ in range(int(log_between(1, 6))):
         radius_mm = log_between(5, 40)
-        offsets = zip(c.place_mm, c.point_mm(), strict=True)
-        away_mm = sum(((mm - centre) * between(0.8, 1.25)).square() for mm, centre in offsets).sqrt()
-        nearest = nearest.maximum(radius_mm * wobble - away_mm)
+        nearest = nearest.maximum(radius_mm * wobble - c.away_mm(c.point_mm()))
     return (nearest / max(between(0, 5), 1.5 * c.spacing_mm[1]) + 0.5).clamp(0, 1)
 
 

@@ -25,6 +25,13 @@ def poor_inflation(c: Canvas) -> None:
     c.replace_air(1 - air ** (power - 1), WATER_HU)
 
 
+def leanness(c: Canvas) -> None:
+    """Tissue without fat or contrast, and at times without ribs. It is as even as a solid lung, and is not one."""
+    tissue = ((c.hu + 300) / 150).clamp(0, 1) * (c.lung == 0) * (c.effusion <= 0)
+    bone = ((c.hu - 120) / 100).clamp(0, 1) * (happens(0.5) or c.pleural > 1.95)
+    c.hu = c.hu.lerp(torch.tensor(between(20, 60)), tissue * (1 - bone) * min(between(0.5, 1.5), 1))
+
+
 def pleural_fluid(c: Canvas) -> None:
     """A smooth crescent behind the lung, deepest at its base, at times with collapsed lung upon it."""
     up, back, _ = c.place_mm
@@ -67,8 +74,7 @@ def bowel_gas(c: Canvas) -> None:
         row, column = (round(mm / step_mm) for mm, step_mm in zip(centre[1:], c.spacing_mm[1:], strict=True))
         dome_mm = int((c.outline[:, row, column] > 0.5).byte().argmax()) * c.spacing_mm[0]
         centre[0] = dome_mm - between(0.2, 1) * radius_mm
-    away_mm = sum(((mm - at) * between(0.75, 1.3)).square() for mm, at in zip(c.place_mm, centre, strict=True)).sqrt()
-    inside_mm = (radius_mm - away_mm + 4 * c.field(10)).minimum(centre[1] + between(0, 1) * radius_mm - back)
+    inside_mm = (radius_mm - c.away_mm(centre) + 4 * c.field(10)).minimum(centre[1] + between(0, 1) * radius_mm - back)
     free = (c.blur(c.outline, between(2, 4)) < 0.05) & (c.lung == 0) & (c.hu > -200) & (c.hu < 150)
     gas = (inside_mm / 3).clamp(0, 1) * c.blur(free.float(), 1) * free
     if happens(0.5):

@@ -31,6 +31,7 @@ class RandPaint(Transform, RandomizableTrait):
     over_opacity: float = 0.04
     solid: float = 0.35
     poor_inflation: float = 0.2
+    leanness: float = 0.0
     pleural_fluid: float = 0.05
     pleural_air: float = 0.05
     wall_air: float = 0.02
@@ -44,8 +45,11 @@ class RandPaint(Transform, RandomizableTrait):
         diseased = happens(self.over_opacity if canvas.opacity.max() > 0.5 else self.opacity)
         if happens(self.poor_inflation):
             mimics.poor_inflation(canvas)
+        if lean := happens(self.leanness):
+            mimics.leanness(canvas)
         if diseased:
-            paint_opacity(canvas, self.solid)
+            # With no fat, the edge of a solid lung can only be guessed.
+            paint_opacity(canvas, self.solid / 4 if lean else self.solid)
         for name in ("pleural_fluid", "pleural_air", "wall_air", "bowel_gas", "streaks"):
             if happens(getattr(self, name)):
                 getattr(mimics, name)(canvas)
