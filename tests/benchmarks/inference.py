@@ -21,7 +21,7 @@ from custom.api import analyse
 from custom.command.configs import job_config
 from custom.command.process import take_over
 from custom.networks.weights import read_weights
-from custom.report.result import Result
+from custom.report.result import result_of
 from custom.scans.cases import find_cases
 from tests.benchmarks.timing import phantom_of, table, timed
 from tests.jobs import SHIPPED, bundle_words, write
@@ -85,14 +85,16 @@ def stages(data):
 
         for _ in range(2):
             case = run("reading", [lambda path: {"image": find_cases(path)[0]}, *get("loading")], scan)
-            done = run("network", [get("segment")], run("slicing", get("slicing") + get("to_chest"), case))
+            done = run(
+                "networks", [get("see_chest"), *get("to_chest"), get("segment")], run("slicing", get("slicing"), case)
+            )
             done = run("post-processing", [get("postprocessing"), get("record")], done)
-            result = Result(done["scan"], done["mask"], done["report"])
+            result = result_of(done)
             run("writing", [partial(get("folders").write, next(FOLDERS), case["image"], "")], result)
         run("analyse()", [analyse], scan)
         return name, f"{start_up:.2f}", *(f"{seconds[stage]:.2f}" for stage in header)
 
-    header = ["reading", "slicing", "network", "post-processing", "writing", "analyse()"]
+    header = ["reading", "slicing", "networks", "post-processing", "writing", "analyse()"]
     table(["Series", "start-up", *header], itertools.starmap(row, series(data)))
 
 

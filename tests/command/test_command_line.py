@@ -4,12 +4,14 @@ import re
 import shutil
 
 import pytest
+import torch
 
 from custom import __version__
 from custom.command.cli import help_of, jobs
-from custom.command.configs import job_config, with_packaged
+from custom.command.configs import job_config, job_part, run_job, with_packaged
 from custom.command.places import CONFIGS
 from custom.experiments.grid import rows_of, scaled
+from custom.networks.inferers import PrecisionInferer
 from tests.jobs import ROOT, bundle_run, python, read_json, refused, write_list
 
 
@@ -95,3 +97,45 @@ def test_every_step_of_a_packaged_grid_has_valid_settings(grid):
         for step in (scaled(step, read_json(CONFIGS / "scales" / "cpu.json")) for step in steps):
             settings = {name: value for name, value in step.items() if name not in ("job", "system")}
             assert "%configs" not in json.dumps(job_config(step["job"], **settings))
+
+
+@pytest.mark.parametrize(("source", "output"), [("None", "$out"), ("@in", "%out")])
+def test_a_path_stays_text(datalist, tmp_path, source, output):
+    (tmp_path / source).mkdir()
+    shutil.copy(datalist.parent / "scans" / "p0.nii.gz", tmp_path / source)
+    done = covid_ct("inference", "--input", source, "--output_dir", output, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / output / "p0" / "report.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("job", "overlays", "settings", "cause"),
+    [
+        ("inference", [], {"input": ""}, "--input is empty"),
+        ("inference", [], {"checkpoint": " "}, "--checkpoint is empty"),
+        ("inference", [], {"pretrained": "a.pt"}, "give --checkpoint"),
+        ("evaluate", [], {"pretrained": "a.pt"}, "Did you mean 'checkpoint'"),
+        ("train", [], {"checkpoint": "a.pt"}, "Did you mean 'pretrained'"),
+        ("train", ["anatomy/lobes"], {"patch_size": 64}, "--patch_size does nothing"),
+        ("label", [], {"max_shift": 1}, "without --grades"),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_refused(tmp_path, job, overlays, settings, cause):
+    with refused(cause):
+        run_job(job, overlays, output_dir=tmp_path, **settings)
+
+
+def test_a_gpu_with_no_kernels_is_passed_over(monkeypatch, capsys):
+    def no_kernels(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nmore")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernels)
+    assert job_part("inference", "device") == "cpu"
+    assert "no kernel image" in capsys.readouterr().err
+
+
+def test_float32_rules_out_tf32_and_puts_the_setting_back():
+    torch.backends.cudnn.conv.fp32_precision = "tf32"  # torch's default
+    seen = PrecisionInferer("float32")(torch.zeros(1, 1, 2, 2), lambda _: torch.backends.cudnn.conv.fp32_precision)
+    assert (seen, torch.backends.cudnn.conv.fp32_precision) == ("ieee", "tf32")

@@ -120,6 +120,10 @@ def test_the_command_quotes_no_invalid_header(scan, tmp_path):
     assert read_json(tmp_path / "out" / "in" / "report.json")["flag_codes"] == ["no_dicom_output"]
 
 
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
 class TestCohort:
     @pytest.fixture(autouse=True)
     def cohort(self, scan, tmp_path):
@@ -132,7 +136,7 @@ class TestCohort:
     def stamps(self):
         return [(self.out / name / "report.json").stat().st_mtime_ns for name in ("a_ct", "b_ct")]
 
-    def test_a_bad_case_gets_its_row_loses_its_old_report_and_stops_no_other(self):
+    def test_a_bad_case_gets_its_row_without_its_old_figures_and_stops_no_other(self):
         self.run()
         self.first.write_bytes(self.first.read_bytes()[:9000])
         with refused("no report for 1 of 2"):
@@ -140,7 +144,8 @@ class TestCohort:
         bad, good = read_rows(self.out / "summary.csv")
         assert (bad["status"], bad["grade"], good["status"], good["grade"]) == ("failed", "", "ok", "moderate")
         assert "cut short" in bad["error"]
-        assert not (self.out / "a_ct").exists()
+        self.run(input=self.second)
+        assert [row["status"] for row in read_rows(self.out / "summary.csv")] == ["failed", "ok", "ok"]
 
     def test_only_what_changed_is_redone(self):
         self.run()
@@ -162,23 +167,76 @@ class TestCohort:
         monkeypatch.setattr(folders, "write_json", full)
         with refused("no report for 2 of 2"):
             self.run()
-        assert sorted(file.name for file in self.out.iterdir()) == ["index.html", "summary.csv"]
+        assert sorted(file.name for file in self.out.glob("[!.]*")) == ["index.html", "summary.csv"]
         assert "No space left" in read_rows(self.out / "summary.csv")[0]["error"]
 
-    def test_what_a_kill_leaves_is_redone(self):
+    def test_a_whole_draft_that_a_kill_leaves_is_finished(self):
         self.run()
         (self.out / "a_ct" / ".draft").mkdir()
         (self.out / "a_ct" / "report.json").rename(self.out / "a_ct" / ".draft" / "report.json")
+        written = (self.out / "a_ct" / ".draft" / "report.json").stat().st_mtime_ns
         self.run()
+        assert self.stamps()[0] == written
         assert read_json(self.out / "a_ct" / "report.json")["grade"] == "moderate"
 
-    def test_a_corrected_mask_and_the_users_notes_survive_a_redo(self, scan):
+    @pytest.mark.parametrize("name", ["mask.nii.gz", "lobes.nii.gz"])
+    def test_a_corrected_volume_stays_in_place_and_loses_its_figures(self, scan, name):
+        self.run()
+        write(self.out / "a_ct" / name, np.ones_like(scan.hu, np.uint8), scan.affine)
+        before = contents(self.out / "a_ct")
+        for more in ({}, {"mirror": True}):
+            with refused("no report for 1 of 2"):
+                self.run(**more)
+            assert contents(self.out / "a_ct") == before
+        self.run(input=self.second)
+        edited = read_rows(self.out / "summary.csv")[0]
+        assert (edited["status"], edited["grade"], edited["error"][: len(name)]) == ("edited", "", name)
+
+    def test_a_redo_keeps_the_users_notes_and_an_edited_page(self, capsys):
         self.run(input=self.first)
-        corrected = write(self.out / "ct" / "mask.nii.gz", np.ones_like(scan.hu, np.uint8), scan.affine).read_bytes()
-        (self.out / "ct" / "notes.txt").write_text("seen")
+        for name in ("notes.txt", "report.html"):
+            (self.out / "ct" / name).write_text("seen")
         self.run(input=self.first, mirror=True)
-        assert [file.read_bytes() for file in (self.out / "ct").glob("mask.edited-*")] == [corrected]
-        assert (self.out / "ct" / "notes.txt").read_text() == "seen"
+        (kept,) = (self.out / "ct").glob("report.kept-*.html")
+        assert kept.name in capsys.readouterr().err
+        assert kept.read_text() == (self.out / "ct" / "notes.txt").read_text() == "seen"
+
+    @pytest.mark.parametrize("name", ["summary.csv", "index.html"])
+    @pytest.mark.parametrize("ours_at_first", [False, True])
+    def test_the_users_table_is_never_replaced(self, name, ours_at_first):
+        self.out.mkdir()
+        if ours_at_first:
+            self.run(input=self.first)
+        (self.out / name).write_text("mine")
+        with refused("was changed, or is not from this program"):
+            self.run()
+        assert (self.out / name).read_text() == "mine"
+
+    def test_a_mistyped_series_loses_nothing(self, scan, tmp_path):
+        study = write_dicom(tmp_path / "study", scan)
+        self.run(input=study)
+        before = contents(self.out / "study")
+        with refused("no report for 1 of 1"):
+            self.run(input=study, series=99)
+        (row,) = read_rows(self.out / "summary.csv")
+        assert contents(self.out / "study") == before
+        assert row["grade"] == "moderate" and "no series 99" in row["error"]
+
+    def test_the_tables_cover_every_case_in_the_folder(self):
+        self.run()
+        rows = read_rows(self.out / "summary.csv")
+        self.run(input=self.first)
+        assert read_rows(self.out / "summary.csv")[:2] == rows
+        assert (self.out / "index.html").read_text().count("/report.html") == 3
+
+    def test_a_folder_with_no_ledger_is_taken_over_without_loss(self):
+        self.run()
+        for ledger in list(self.out.rglob(".written")):
+            shutil.rmtree(ledger)
+        table, stamps = (self.out / "summary.csv").read_bytes(), self.stamps()
+        self.run()
+        assert self.stamps() == stamps
+        assert [file.read_bytes() for file in self.out.glob("summary.kept-*")] == [table]
 
     def test_no_case_takes_the_folder_of_another_command_or_of_the_user(self):
         (self.out / "ct").mkdir(parents=True)

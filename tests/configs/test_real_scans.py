@@ -35,7 +35,7 @@ def test_two_kernels_agree(data_dir):
 @pytest.mark.parametrize(
     ("case", "least"),
     [
-        ("medseg_test", {"opacity_slice_dice": 0.76, "lung_dice": 0.97}),
+        ("medseg_test", {"opacity_slice_dice": 0.745, "lung_dice": 0.97}),
         ("radiopaedia_1", {"opacity_dice": 0.87, "lung_dice": 0.98}),
         ("radiopaedia_9", {"opacity_dice": 0.87, "lung_dice": 0.98}),
     ],

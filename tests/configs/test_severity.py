@@ -74,11 +74,12 @@ def test_each_supervised_baseline_learns(study, datalist, tmp_path, baseline):
 def test_stored_files_of_format_1_still_open(datalist):
     stored = ROOT / "tests" / "stored"
     old = read_json(stored / "report-1.json")
-    # That report was made on whole slices, at a threshold of 0.5, and in bfloat16, which moves a few edge voxels.
+    # That report was made with no chest network, at a threshold of 0.5, and in bfloat16, which moves a few edge voxels.
     files = {"checkpoint": stored / "model-1.pt", "bank": stored / "bank-1.pt"}
-    report = analyse(datalist.parent / "scans" / "p4.nii.gz", to_chest=[], opacity_threshold=0.5, **files)[1]
+    report = analyse(datalist.parent / "scans" / "p4.nii.gz", chest_checkpoint=False, opacity_threshold=0.5, **files)[1]
     for name in ("lung_ml", "opacity_ml", "opacity_percent"):
         assert report[name] == pytest.approx(old[name], rel=1e-3)
     assert (report["knn"], report["grade"]) == (old["knn"], old["grade"])
     assert report["run"]["weights_sha256"] == old["run"]["weights_sha256"]
     assert old.keys() <= report.keys()
+    assert analyse(datalist.parent / "scans" / "p4.nii.gz", **files)[1]["grade"] == old["grade"]

@@ -52,7 +52,7 @@ def test_training_learns_keeps_the_best_epoch_and_is_evaluated(datalist, tmp_pat
     rows = read_rows(tmp_path / "history.csv")
     best = max(rows, key=lambda row: float(row["val_lung_dice"]) + float(row["val_opacity_dice"]))
     assert f"from epoch {best['epoch']}" in done.stdout
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["cache", "curves.png", "history.csv", "model.pt"]
+    assert sorted(file.name for file in tmp_path.glob("[!.]*")) == ["cache", "curves.png", "history.csv", "model.pt"]
     run_job("evaluate", datalist=datalist, checkpoint=tmp_path / "model.pt", output_dir=tmp_path)
     (case,) = read_json(tmp_path / "metrics.json")["cases"]
     assert case["patient"] == "p4"

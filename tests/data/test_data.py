@@ -6,10 +6,9 @@ import pytest
 import torch
 
 from custom.command.configs import job_part
-from custom.data.augment import AugmentOnDevice, RandCouch, RandFade, RandField, RandStomach, RandWarp
+from custom.data.augment import AugmentOnDevice, RandBlend, RandCouch, RandFade, RandField, RandStomach, RandWarp
 from custom.data.cache import cache_scans
 from custom.data.datasets import PatchDataset
-from custom.data.rare import RandBlend, RandRoundOpacity
 from custom.evaluation.masks import hd95_mm, overlap, score_case
 from custom.scans.scan import Scan
 from custom.slices import load
@@ -45,7 +44,7 @@ def test_patches_keep_image_and_label_together_through_reslicing_and_warping(pha
     scan, mask = phantom
     hu = np.where(mask == 2, -400, np.where(mask == 1, -900, np.where(scan.hu > -500, 100, -1000))).astype(np.int16)
     entry = {"image": write(tmp_path / "i.nii", hu, scan.affine), "label": write(tmp_path / "l.nii", mask, scan.affine)}
-    dataset = PatchDataset([entry], preprocessing(datalist), tmp_path, patch_size=96)
+    dataset = PatchDataset([entry], preprocessing(datalist), tmp_path, {}, None, patch_size=96)
     torch.manual_seed(0)
     batch = torch.utils.data.default_collate([dataset[k] for k in range(27, 33)] * 2)
     image, label = AugmentOnDevice([RandWarp(96)])(batch)
@@ -75,20 +74,6 @@ def test_a_narrow_field_keeps_all_that_is_or_may_be_lung():
     assert torch.equal(kept, expected)
 
 
-def test_round_opacity_is_pasted_only_into_known_lung_and_is_labelled():
-    torch.manual_seed(0)
-    image, label = torch.full((20, 3, 64, 64), 0.1), torch.zeros(20, 2, 64, 64)
-    label[:10, 0, 8:40, 20:], label[10:, 0] = 1, -1
-    pasted = RandRoundOpacity(WINDOW_HU, prob=1)({"image": image, "label": label})
-    denser, marked = pasted["image"][:, 1] > 0.1, pasted["label"][:, 1] > 0
-    assert marked[:10].flatten(1).any(1).all()
-    assert denser[marked].all()
-    assert marked.sum() > 0.7 * denser.sum()
-    assert not denser[label[:, 0] <= 0].any()
-    assert pasted["image"].max() < 1024 / 1224
-    assert torch.equal(pasted["label"][:, 0], label[:, 0])
-
-
 def test_a_blended_slice_stays_nearest_to_itself():
     torch.manual_seed(0)
     middle = RandBlend(prob=1)({"image": torch.arange(3.0).view(1, 3, 1, 1).repeat(50, 1, 2, 2)})["image"][:, 1]
@@ -96,12 +81,19 @@ def test_a_blended_slice_stays_nearest_to_itself():
     assert 1.2 < middle.max() <= 1.5
 
 
-def test_the_loss_pulls_only_on_what_is_known_or_implied():
-    # Pixels: opacity-only with and without opacity, then lung-only inside and outside the lung.
-    label = torch.tensor([[-1.0, -1, 1, 0], [1, 0, -1, -1]]).view(1, 2, 1, 4)
+def test_the_loss_pulls_only_on_what_is_known():
+    label = torch.tensor([[1.0, -1, 1, 0], [1, 0, -1, 0]]).view(1, 2, 1, 4)
     logits = torch.zeros(1, 2, 1, 4, requires_grad=True)
     PartialDiceBCELoss({})(logits, label).backward()
     assert (-logits.grad.sign()).view(2, 4).tolist() == [[1, 0, 1, -1], [1, -1, 0, -1]]
+
+
+def test_a_small_lesion_weighs_more_than_its_share_of_the_batch():
+    label = torch.zeros(2, 2, 32, 32)
+    label[0], label[1, :, :3, :3] = 1, 1
+    logits = (8 * label - 6).requires_grad_()
+    PartialDiceBCELoss({})(logits, label).backward()
+    assert logits.grad[1, 1, 0, 0] < 1.5 * logits.grad[0, 1, 0, 0] < 0
 
 
 def test_scores_of_shapes_of_known_size():
@@ -121,7 +113,7 @@ def test_a_missing_mask_is_left_out_of_the_scores():
     assert (scores["opacity_dice"], scores["percent_error"]) == (0.8, 10)
 
 
-@pytest.mark.parametrize("kind", [RandCouch, RandStomach, RandFade, RandRoundOpacity])
+@pytest.mark.parametrize("kind", [RandCouch, RandStomach, RandFade])
 def test_what_is_painted_has_the_same_hu_in_any_window(kind):
     hu, label = torch.full((8, 3, 64, 64), 40.0), torch.zeros(8, 2, 64, 64)
     hu[..., :20, :], hu[..., 20:30, :], hu[..., 20:30, :20] = -1000, -880, -500

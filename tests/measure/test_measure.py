@@ -109,6 +109,7 @@ def test_a_single_lung_keeps_its_side():
 
 def flags_of(mask, hu=None):
     data = {"scan": Scan(hu_of(mask) if hu is None else hu, LPS * [2, 1, 1, 1]), "mask": mask}
+    data |= {"lobes": None, "effusion": None}
     return " ".join(f"{code} {text}" for code, text in Measured()(data)["report"].flags)
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK as sitk
 
 from custom.command.configs import run_job
 from custom.networks.weights import read_weights
@@ -29,7 +30,13 @@ def curl(url, *options):
 
 def serve(folder):
     """Start a server on the scans in `folder`/studies, and yield its address."""
-    environment = {**os.environ, "PATH": f"{VENV}/bin:{os.environ['PATH']}", "HOME": str(folder)}
+    environment = {
+        **os.environ,
+        "PATH": f"{VENV}/bin:{os.environ['PATH']}",
+        "HOME": str(folder),
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    environment.pop("PYTHONPATH", None)
     options = {"cwd": folder, "env": environment}
     subprocess.run(
         ["monailabel", "apps", "--download", "--name", "monaibundle", "--output", "apps"], check=True, **options
@@ -56,13 +63,33 @@ def server(phantom, tmp_path):
     yield from serve(tmp_path)
 
 
-def infer(url, path, image="chest"):
+def slicers_params(url, section):
+    """As `getParamsFromConfig` of Slicer's plugin makes them: every option of the server, with the first of a list."""
+    options = json.loads(curl(f"{url}/info/"))[section][NAME]["config"]
+    return {"client_id": "user-xyz"} | {
+        name: value[0] if isinstance(value, list) else value for name, value in options.items()
+    }
+
+
+def infer(url, path, image="chest", **more):
     """The reply's figures. Its mask goes to `path`."""
-    params = json.dumps({"result_extension": ".nii.gz", "result_dtype": "uint8"})
+    wanted = {"result_extension": "".join(path.suffixes), "result_dtype": "uint8"}
+    params = json.dumps(slicers_params(url, "models") | wanted | more)
     reply = curl(f"{url}/infer/{NAME}?image={image}", "--include", "--form", f"params={params}")
     figures, mask = email.message_from_bytes(reply.partition(b"\r\n")[2]).get_payload()
     path.write_bytes(mask.get_payload(decode=True))
     return json.loads(figures.get_payload())
+
+
+def train(url, **more):
+    params = slicers_params(url, "trainers")
+    assert (params["run_id"], params["multi_gpu"]) == ("", True)
+    curl(f"{url}/train/{NAME}", "--json", json.dumps(params | more))
+    deadline = time.monotonic() + 600
+    while (status := json.loads(curl(f"{url}/train/")))["status"] in ("SUBMITTED", "RUNNING"):
+        assert time.monotonic() < deadline
+        time.sleep(1)
+    assert status["status"] == "DONE", status["details"]
 
 
 def test_infer_correct_train_and_infer_again(server, tmp_path):
@@ -77,8 +104,20 @@ def test_infer_correct_train_and_infer_again(server, tmp_path):
         report = read_json(folder / "chest" / "report.json")
         assert all(
             figures[name] == report[name]
-            for name in ("grade", "lung_ml", "opacity_percent", "left", "lesions", "flag_codes")
+            for name in (
+                "grade",
+                "lung_ml",
+                "opacity_percent",
+                "left",
+                "lesions",
+                "flag_codes",
+                "lobes",
+                "severity_score",
+            )
         )
+        infer(server, tmp_path / "lobes.nrrd", volume="lobes")  # Slicer asks for NRRD
+        lobes = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "lobes.nrrd")).T
+        assert np.array_equal(lobes, load(folder / "chest" / "lobes.nii.gz"))
         return figures
 
     before = assert_equal_to_the_command(tmp_path / "before", SHIPPED)
@@ -87,17 +126,15 @@ def test_infer_correct_train_and_infer_again(server, tmp_path):
     corrected = write(tmp_path / "corrected.nii.gz", mask, nibabel.load(tmp_path / "served.nii.gz").affine)
     curl(f"{server}/datastore/label?image=chest&tag=final", "-X", "PUT", "--form", f"label=@{corrected}")
 
-    request = json.dumps({"max_epochs": 3, "val_split": 0.2, "multi_gpu": False})
-    curl(f"{server}/train/{NAME}", "--json", request)
-    deadline = time.monotonic() + 600
-    while (status := json.loads(curl(f"{server}/train/")))["status"] in ("SUBMITTED", "RUNNING"):
-        assert time.monotonic() < deadline
-        time.sleep(1)
-    assert status["status"] == "DONE", status["details"]
-
+    train(server, max_epochs=10)
     models = Path(tmp_path, "apps", "monaibundle", "model", NAME, "models")
     assert read_weights(models / "exported.pt").sha256 == read_weights(SHIPPED).sha256
     after = assert_equal_to_the_command(tmp_path / "after", models / "model.pt")
     for side in ("right", "left"):
         assert after[side]["opacity_ml"] < 0.85 * before[side]["opacity_ml"]
     assert after["lung_ml"] == pytest.approx(before["lung_ml"], rel=0.05)
+
+    # With no GPU, this takes the way that several would: through torchrun, here with two CPU processes.
+    tuned = read_weights(models / "model.pt").sha256
+    train(server, max_epochs=1, force_multi_gpu=True, gpus="0,1")
+    assert read_weights(models / "model.pt").sha256 != tuned

@@ -74,7 +74,9 @@ def test_a_file_cut_short_is_refused(tmp_path):
 def with_outputs(path, names):
     """The shipped network with its two channels swapped, under these names."""
     shipped = read_weights(SHIPPED)
-    state = {name: tensor.flip(0) if name.startswith("output") else tensor for name, tensor in shipped.state.items()}
+    state = dict(shipped.state)
+    for name, axis in {"output_block.weight": 1, "output_block.bias": 0}.items():
+        state[name] = state[name].flip(axis)
     torch.save({**state, "design": build_unet({**shipped.design, "outputs": names}).design}, path)
     return path
 

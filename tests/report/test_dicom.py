@@ -8,11 +8,13 @@ from dataclasses import replace
 import highdicom as hd
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from pydicom import dcmread, uid
 from pydicom.sr.codedict import codes
 
 from custom.flags import Code, Flag
 from custom.labels import LUNG, OPACITY
+from custom.measure.figures import measure
 from custom.report.dicom import write_dicom
 from custom.report.page import write_page
 from custom.report.result import Result
@@ -108,7 +110,7 @@ def test_each_frame_is_the_mask_of_the_image_it_refers_to(written):
     seg = hd.seg.segread(folder / "seg.dcm")
     slice_of = {(source.header.SOPInstanceUID, source.frame): k for k, source in enumerate(scan.sources) if source}
     lps = np.diag([-1, -1, 1, 1]) @ scan.affine
-    found = np.zeros((2, *mask.shape), bool)
+    found = np.zeros((len(seg.SegmentSequence), *mask.shape), bool)
     for pixels, frame in zip(seg.pixel_array, seg.PerFrameFunctionalGroupsSequence, strict=True):
         (image,) = frame.DerivationImageSequence[0].SourceImageSequence
         k = slice_of[image.ReferencedSOPInstanceUID, image.get("ReferencedFrameNumber")]
@@ -117,13 +119,20 @@ def test_each_frame_is_the_mask_of_the_image_it_refers_to(written):
         assert frame.PlanePositionSequence[0].ImagePositionPatient == pytest.approx((lps @ (0, 0, k, 1))[:3], abs=1e-3)
         found[frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber - 1, ..., k] = pixels.T
     imaged = mask * [source is not None for source in scan.sources]
-    np.testing.assert_array_equal(found, [imaged > 0, imaged == OPACITY])
+    np.testing.assert_array_equal(found[:2], [imaged > 0, imaged == OPACITY])
+    np.testing.assert_array_equal(found[2] ^ found[3], imaged > 0)
+    np.testing.assert_array_equal(found[4:].sum(0), imaged == OPACITY)
 
     shared = seg.SharedFunctionalGroupsSequence[0]
     measures, cosines = shared.PixelMeasuresSequence[0], shared.PlaneOrientationSequence[0].ImageOrientationPatient
     np.testing.assert_allclose(np.reshape(cosines, (2, 3)).T * measures.PixelSpacing[::-1], lps[:3, :2], atol=1e-4)
     assert np.prod(measures.PixelSpacing) * measures.SpacingBetweenSlices == pytest.approx(abs(np.linalg.det(lps)))
-    assert [segment.SegmentLabel for segment in seg.SegmentSequence] == ["Lung", "Opacity"]
+    assert [segment.SegmentLabel for segment in seg.SegmentSequence][:4] == [
+        "Lung",
+        "Opacity",
+        "Right lung",
+        "Left lung",
+    ]
     listed = [image.ReferencedSOPInstanceUID for image in seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence]
     assert sorted(listed) == sorted({instance for instance, _ in slice_of})
 
@@ -135,20 +144,19 @@ def test_the_measurements_are_those_of_the_report(written):
     def values(group):
         return [measurement.value for measurement in group.get_measurements()]
 
-    lung, opacity = content.get_volumetric_roi_measurement_groups()
+    lung, opacity, right, left, *lesions = groups = content.get_volumetric_roi_measurement_groups()
     keys = ["lung_ml", "opacity_ml", "opacity_percent", "high_opacity_percent"]
     assert values(lung) + values(opacity) == pytest.approx(
         [*(getattr(report, key) for key in keys), len(report.lesions)]
     )
     evaluations = [evaluation.value.value for evaluation in opacity.get_qualitative_evaluations()]
     assert evaluations[-2:] == [report.grade, report.ct_score]
-    for group, segment in zip((lung, opacity), seg.SegmentSequence, strict=True):
+    for group, segment in zip(groups, seg.SegmentSequence, strict=True):
         assert group.referenced_segment.referenced_sop_instance_uid == seg.SOPInstanceUID
         assert group.referenced_segment.referenced_segment_numbers == [segment.SegmentNumber]
         assert group.referenced_segment.source_series_for_segmentation.value == scan.sources[0].header.SeriesInstanceUID
         assert group.tracking_uid == segment.TrackingUID
 
-    right, left, *lesions = content.get_image_measurement_groups()
     for group, side, code in (right, "right", codes.SCT.Right), (left, "left", codes.SCT.Left):
         assert values(group) == pytest.approx([getattr(getattr(report, side), key) for key in keys])
         assert group.finding_sites[0].laterality == code
@@ -156,6 +164,26 @@ def test_the_measurements_are_those_of_the_report(written):
         assert values(group) == pytest.approx([lesion.volume_ml, lesion.diameter_mm, lesion.mean_hu])
         (centre,) = group.get_measurements()[0].referenced_coordinates
         assert centre.value[0] * (-1, -1, 1) == pytest.approx(lesion.centre_mm, abs=1e-3)
+
+
+def test_lobes_and_fluid_have_their_segments_and_groups(tmp_path, small, program):
+    scan, mask = study(tmp_path, small)
+    x, _, z = np.indices(mask.shape)
+    lobes = (np.where(x > 42, 1 + (z < 15), 3 + (z < 18) + (z < 12)) * (mask > 0)).astype(np.uint8)
+    fluid = (np.roll(mask, 2, 1) > 0) & (mask == 0) & (x < 42)
+    report = measure(mask, scan.hu, scan.affine, lobes, fluid.view(np.uint8))
+    write_dicom(tmp_path, Result(scan, mask, report, lobes, fluid.view(np.uint8)))
+    seg, content = hd.seg.segread(tmp_path / "seg.dcm"), hd.sr.srread(tmp_path / "sr.dcm").content
+    uids = [source.header.SOPInstanceUID for source in scan.sources]
+    pixels = seg.get_pixels_by_source_instance(uids, assert_missing_frames_are_empty=True).T
+    np.testing.assert_array_equal(pixels[4:10], [*(lobes == number for number in range(1, 6)), fluid])
+    groups = content.get_volumetric_roi_measurement_groups()
+    values = [[measurement.value for measurement in group.get_measurements()] for group in groups]
+    assert [group.tracking_identifier for group in groups] == [segment.SegmentLabel for segment in seg.SegmentSequence]
+    assert values[4:9] == [pytest.approx(list(vars(lobe).values())) for lobe in report.lobes.values()]
+    assert (values[1][-1], values[9]) == (report.severity_score, [report.effusion_ml, 0, report.effusion_ml])
+    assert sitk.ReadImage(tmp_path / "seg.dcm").GetSize()[:2] == mask.shape[:2]
+    assert dciodvfy_errors(program, tmp_path / "seg.dcm") == dciodvfy_errors(program, tmp_path / "sr.dcm") == []
 
 
 def test_dciodvfy_finds_no_error(written, program):

@@ -63,7 +63,7 @@ def test_user_text_stays_text(tmp_path, phantom, report):
 
 
 def test_a_ball_in_the_upper_left_lung_is_drawn_round_and_top_right():
-    chest = Chest(*make_phantom((1.0, 2.5, 4.0), [Ball((72, 4, 45), 24, -400)]))
+    chest = Chest(Result(*make_phantom((1.0, 2.5, 4.0), [Ball((72, 4, 45), 24, -400)]), None))
     for picture in chest.axial(chest.key_slices(1)[0]), chest.coronal(), chest.projection():
         orange = orange_in(picture.image)
         assert np.ptp(orange, axis=0) / picture.px_per_mm == pytest.approx([48, 48], abs=7)
@@ -73,7 +73,7 @@ def test_a_ball_in_the_upper_left_lung_is_drawn_round_and_top_right():
 
 
 def test_the_sample_keeps_the_areas(phantom, report):
-    chest = Chest(*phantom)
+    chest = Chest(Result(*phantom, report))
     step_cm = chest.spacing_mm[0] * chest.step[0] / 10
     assert chest.lung_cm2.sum() * step_cm == pytest.approx(report.lung_ml, rel=0.01)
     assert chest.opacity_cm2.sum() * step_cm == pytest.approx(report.opacity_ml, rel=0.03)

@@ -18,7 +18,10 @@ def test_a_report_of_format_1_opens():
     stored = read_json(ROOT / "tests" / "stored" / "report-1.json")
     report = from_plain(stored)
     assert report.zones["left"]["upper"] == Figures(427.89, 1.14, 0.267, 0.0)
-    assert to_plain(report) == {**stored, "flag_codes": []}
+    empty = {"effusion_ml": None}
+    grown = {side: stored[side] | empty for side in ("left", "right")}
+    grown |= {"lesions": [lesion | {"lobe": None} for lesion in stored["lesions"]], "flag_codes": []}
+    assert to_plain(report) == stored | grown | empty | {"lobes": None, "severity_score": None}
     assert from_plain({**stored, "flags": ["Old."]}).flags == [Flag("", "Old.")]
 
 

@@ -22,6 +22,7 @@ OK = {
     "left_opacity_percent": 20.1,
     "right_opacity_percent": 5.0,
     "lesions": 7,
+    "severity_score": 11,
     "flags": "A slice is missing.",
 }
 FAILED = {"case": "second", "input": "scans/second.zip", "status": "failed", "error": "The zip is cut short."}
@@ -37,7 +38,7 @@ def test_every_case_is_listed_and_only_reports_are_linked(tmp_path):
     for text in "2 cases", "12.3%", "4,321 ml", "Moderate", OK["flags"], FAILED["error"], "For research use only":
         assert text in page
     assert re.findall(r'(?:href|src)="(?!data:)([^"]*)', page) == ["first/report.html", "first/thumbnail.jpg"]
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["index.html", "summary.csv"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["index.html", "summary.csv"]
 
 
 def test_rows_read_back_from_csv_give_the_same_page(tmp_path):
@@ -68,7 +69,7 @@ def test_a_full_disk_leaves_the_old_page(tmp_path, monkeypatch):
     with pytest.raises(OSError):
         write_tables(tmp_path, [FAILED])
     assert (tmp_path / "index.html").read_text(encoding="utf-8") == old
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list((path for path in tmp_path.iterdir() if path.is_file()))) == 2
 
 
 def test_a_browser_finds_the_thumbnail(tmp_path, chromium):

@@ -4,8 +4,9 @@ import torch
 
 from custom.scans.scan import Scan
 from custom.slices.axial import AxialSlicesd, CropToBodyd, Grid, StackNeighboursd
+from custom.slices.chest import is_volume
 from custom.slices.load import LoadMasksd
-from custom.slices.lungs import CropToChestd, CropToLungsd
+from custom.slices.lungs import CropToLungsd
 from tests.jobs import refused, write
 from tests.scans.forms import turned
 
@@ -14,8 +15,8 @@ def test_a_missing_mask_is_unknown_not_empty(phantom, tmp_path):
     scan, mask = phantom
     data = LoadMasksd()({"scan": scan, "opacity": write(tmp_path / "o.nii", mask // 2 * 255, scan.affine)})
     lung, opacity = AxialSlicesd(2.8, 3)(data)["label"]
-    assert (lung == -1).all()
-    assert opacity.unique().tolist() == [0, 1]
+    assert (lung[opacity == 0] == -1).all() and (lung[opacity > 0.6] == 1).all()
+    assert (opacity.min(), opacity.max()) == (0, pytest.approx(1))
 
 
 def test_a_mask_may_store_its_axes_in_another_order(phantom, tmp_path):
@@ -41,7 +42,7 @@ def test_a_mask_that_does_not_fit_is_refused(phantom, tmp_path, change, cause):
 
 @pytest.mark.parametrize(("step_mm", "expected"), [(3, [[0, 0, 1], [0, 1, 2], [1, 2, 2]]), (10, [[0, 1, 2]] * 3)])
 def test_only_near_slices_are_neighbours(step_mm, expected):
-    grid = Grid((3, 1, 1), (step_mm, 1, 1), slice(None), slice(None))
+    grid = Grid((3, 1, 1), (step_mm, 1, 1))
     image = StackNeighboursd(1)({"image": torch.arange(3).view(1, 3, 1, 1), "grid": grid})["image"]
     assert image[..., 0, 0].tolist() == expected
 
@@ -56,11 +57,12 @@ def test_slices_with_lung_are_found_without_a_network(phantom):
     assert data["slice_of"].tolist() == list(range(69, -1, -1))
 
 
-def test_the_cut_to_the_chest_keeps_a_lung_that_holds_no_air(phantom):
-    scan, mask = phantom
-    hu = scan.hu.copy()
-    hu[len(hu) // 2 :][mask[len(hu) // 2 :] > 0] = 30
-    body = CropToBodyd()(AxialSlicesd(1.4, 3)({"scan": Scan(hu, scan.affine), "masks": {"lung": mask.T > 0}}))
-    chest = CropToChestd()(body)
-    assert chest["image"].numel() < body["image"].numel()
-    assert chest["label"][0].sum() == np.count_nonzero(mask)
+@pytest.mark.parametrize(
+    ("step", "shuffled", "expected"), [(1, True, True), (3, False, True), (3, True, False), (8, False, False)]
+)
+def test_far_slices_are_a_volume_only_if_they_agree(phantom, step, shuffled, expected):
+    hu = phantom[0].hu[..., ::step].copy()
+    if shuffled:
+        hu[..., ::2] = np.roll(hu[..., ::2], 40, 0)
+    data = CropToBodyd()(AxialSlicesd(2.8, 3)({"scan": Scan(hu, phantom[0].affine * [1, 1, step, 1])}))
+    assert is_volume(data) == expected
