@@ -9,7 +9,7 @@ from monai.transforms import Transform
 from custom.errors import InputError
 from custom.flags import Code, Flag, flagged
 from custom.labels import Data, Key
-from custom.measure.pose import misplacement
+from custom.measure.pose import MIRRORED, misplacement
 from custom.slices.chest import is_volume
 
 SURE_LOG_ODDS = 1.5
@@ -42,7 +42,9 @@ class CheckPosed(Transform):
             return data
         log_odds, how = misplacement(lung, self.upright)
         seen = f"the lungs look as if the header had {how}"
-        if log_odds > SURE_LOG_ODDS and not self.trust_header:
+        # Converters mirror a volume, but scanners hardly do: in DICOM, situs inversus is the likelier cause.
+        trusted = self.trust_header or (how == MIRRORED and any(data[Key.SCAN].sources))
+        if log_odds > SURE_LOG_ODDS and not trusted:
             raise InputError(
                 f"The anatomy contradicts the orientation: {seen}, so left and right are unknown. Convert the scan "
                 "again; or if the header is right, as in situs inversus, give --trust_header True."

@@ -10,6 +10,7 @@ from custom.scans.geometry import span
 CELLS = 8
 POSES = list(product((False, True), (False, True), range(4)))
 """Whether head and foot change places, whether left and right do, and the quarter turns about the body's axis."""
+MIRRORED = "swapped left and right"
 
 
 def poses_of(lung: np.ndarray) -> np.ndarray:

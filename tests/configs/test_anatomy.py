@@ -9,7 +9,9 @@ from custom.api import InputError, analyse, analyse_volumes
 from custom.command.configs import run_job
 from custom.labels import LOBES
 from custom.networks.weights import read_weights
+from custom.scans.scan import Scan
 from tests.jobs import dice, load, read_json, read_rows, refused, write, write_list
+from tests.scans.forms import write_dicom
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +80,8 @@ def test_anatomy_that_contradicts_the_header_is_refused(chest, change, words):
         analyse(change(chest[0]), chest[1])
 
 
-def test_situs_inversus_can_be_graded(chest):
+def test_situs_inversus_can_be_graded(chest, tmp_path):
+    assert "unusual_pose" in analyse(write_dicom(tmp_path, Scan(chest[0][::-1], chest[1])))[1]["flag_codes"]
     assert "unusual_pose" in analyse(chest[0][::-1], chest[1], trust_header=True)[1]["flag_codes"]
 
 

@@ -69,7 +69,7 @@ def test_a_full_disk_leaves_the_old_page(tmp_path, monkeypatch):
     with pytest.raises(OSError):
         write_tables(tmp_path, [FAILED])
     assert (tmp_path / "index.html").read_text(encoding="utf-8") == old
-    assert len(list((path for path in tmp_path.iterdir() if path.is_file()))) == 2
+    assert sum(path.is_file() for path in tmp_path.iterdir()) == 2
 
 
 def test_a_browser_finds_the_thumbnail(tmp_path, chromium):
