@@ -15,7 +15,7 @@ from custom.errors import InputError, did_you_mean
 from custom.networks.inferers import STRIDE
 
 RUNNER_FLAGS = {"run_id", "init_id", "final_id", "meta_file", "config_file", "logging_file", "tracking", "args_file"}
-RUNNER_FLAGS |= {"tracking_uri"}  # MONAI Label always passes it to torchrun
+RUNNER_FLAGS |= {"tracking_uri"}  # MONAI Label may pass it to torchrun
 NUMBERS = dict.fromkeys(("learning_rate", "pixel_mm", "min_lesion_ml", "opacity_threshold", "scan_confidence"), 0.0)
 NUMBERS |= {"neighbours": 0, "workers": 0}
 """The kinds of the settings whose default in the config is not a plain number."""

@@ -30,9 +30,13 @@ def curl(url, *options):
 
 def serve(folder):
     """Start a server on the scans in `folder`/studies, and yield its address."""
+    # MONAI Label starts a process for each GPU that it counts. This makes two of none.
+    (shim := folder / "bin" / "torchrun").parent.mkdir()
+    shim.write_text(f'#!/bin/bash\nexec {VENV}/bin/torchrun "${{@/--nproc_per_node=0/--nproc_per_node=2}}"\n')
+    shim.chmod(0o755)
     environment = {
         **os.environ,
-        "PATH": f"{VENV}/bin:{os.environ['PATH']}",
+        "PATH": f"{shim.parent}:{VENV}/bin:{os.environ['PATH']}",
         "HOME": str(folder),
         "GLOO_SOCKET_IFNAME": "lo",
     }
@@ -136,5 +140,5 @@ def test_infer_correct_train_and_infer_again(server, tmp_path):
 
     # With no GPU, this takes the way that several would: through torchrun, here with two CPU processes.
     tuned = read_weights(models / "model.pt").sha256
-    train(server, max_epochs=1, force_multi_gpu=True, gpus="0,1")
+    train(server, max_epochs=1, force_multi_gpu=True)
     assert read_weights(models / "model.pt").sha256 != tuned
