@@ -1,7 +1,7 @@
 """A design is all that gives weights their meaning: the network, and how slices are made for it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -10,13 +10,15 @@ from monai.networks.layers import Conv
 from torch import Tensor, nn
 
 from custom.errors import InputError
-from custom.labels import STRUCTURES
+from custom.labels import STRUCTURES, Key
 
 FORMAT_VERSION = 1
 DESIGN_KEY = "design"
 SLICES = "slices"
 PAINTED, TAUGHT = "painted", "taught"
 """True in the design of weights that learnt to segment in pre-training; and of those that began it as a segmenter."""
+PRIOR_LOGITS: dict[str, float] = {Key.OPACITY: -3.0, Key.EFFUSION: -4.0}
+"""Where a new output starts, by how rare its structure is; the others at -1."""
 CHANNELS_LAST = {2: torch.channels_last, 3: torch.channels_last_3d}
 
 
@@ -89,3 +91,15 @@ def encoder_blocks(unet: nn.Module) -> list[nn.Module]:
 def output_layer(unet: nn.Module) -> nn.Module:
     """U-Net++ has several, of which the last answers."""
     return [layer for name, layer in unet.named_children() if name.startswith(UNETS[type(unet).__name__].output)][-1]
+
+
+@torch.no_grad()
+def clear_output(layer: nn.Module, structures: Sequence[str] = ()) -> nn.Module:
+    """Make a new output layer answer with the `PRIOR_LOGITS` of its `structures`, or with 0 if it draws an image.
+
+    From random weights, a short run ends with half of a clear lung above the threshold.
+    """
+    weight, bias = layer.parameters()
+    weight.zero_()
+    bias.copy_(torch.tensor([PRIOR_LOGITS.get(name, -1.0) for name in structures] or 0.0))
+    return layer

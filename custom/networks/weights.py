@@ -18,8 +18,10 @@ from custom.networks.design import (
     SLICES,
     UNETS,
     build_unet,
+    clear_output,
     decode_design,
     kind_of,
+    output_layer,
     outputs_of,
 )
 
@@ -106,11 +108,12 @@ def read_weights(path: Path | None, kind: str = SLICES) -> Weights | None:
     return weights
 
 
-def start_from(unet: nn.Module, weights: Weights | None, keep_output: bool = True) -> nn.Module:
+def start_from(unet: nn.Module, weights: Weights | None, segments: bool = True) -> nn.Module:
     """Give `unet` the encoder and decoder of `weights`, and their output layer too if both segment."""
+    clear_output(output_layer(unet), outputs_of(decode_design(unet.get_buffer(DESIGN_KEY))) if segments else ())
     if weights is None:
         return unet
-    fresh = (DESIGN_KEY,) if weights.segments and keep_output else (DESIGN_KEY, UNETS[type(unet).__name__].output)
+    fresh = (DESIGN_KEY,) if weights.segments and segments else (DESIGN_KEY, UNETS[type(unet).__name__].output)
     state = weights.unet_state()
     state.update({name: tensor for name, tensor in unet.state_dict().items() if name.startswith(fresh)})
     return weights.load_into(unet, state)

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from custom.errors import InputError
 from custom.labels import Key
-from custom.networks.design import PAINTED, build_unet, encoder_blocks, output_layer, targets_of
+from custom.networks.design import PAINTED, build_unet, clear_output, encoder_blocks, output_layer, targets_of
 from custom.networks.weights import Weights, start_from
 from custom.pretext.views import TURNS
 
@@ -43,7 +43,8 @@ class PretextNet(nn.Module):
         planes, self.decode, self.painted = 1 + 2 * design["neighbours"], decode, bool(design.get(PAINTED))
         self.unet = build_unet(design, None if self.painted else planes)
         if self.painted:
-            self.restore, self.structures = output_layer(build_unet(design, planes)), list(targets_of(design).values())
+            self.output_block = clear_output(output_layer(build_unet(design, planes)))
+            self.structures = list(targets_of(design).values())
         channels = [layer for layer in encoder_blocks(self.unet)[-1].modules() if isinstance(layer, nn.Conv2d)]
         self.pool = nn.Sequential(nn.AdaptiveMaxPool2d(POOLED), nn.Flatten())
         width = channels[-1].out_channels * POOLED**2
@@ -72,7 +73,7 @@ class PretextNet(nn.Module):
         outputs = self.embedded(levels[-1 - self.decode])
         outputs["turn"] = self.turn(outputs["rotation"])
         if answer is not None:
-            outputs["reconstruction"] = self.restore(levels[-1]) if self.painted else answer
+            outputs["reconstruction"] = self.output_block(levels[-1]) if self.painted else answer
         if patches is not None:
             logits = self.unet(patches.contiguous(memory_format=torch.channels_last))
             outputs[Key.PRED] = logits[-1] if isinstance(logits, list) else logits
@@ -105,5 +106,5 @@ def frozen_encoder(weights: Weights) -> PretextNet:
 
 def start_pretext(network: PretextNet, weights: Weights | None) -> PretextNet:
     """Give the U-Net the `weights`; the heads of the paper's tasks are new."""
-    start_from(network.unet, weights, keep_output=network.painted)
+    start_from(network.unet, weights, segments=network.painted)
     return network

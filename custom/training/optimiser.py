@@ -1,16 +1,31 @@
-"""Muon for a network's filters, and AdamW for the rest."""
+"""Muon for a network's filters and AdamW for the rest, with a higher rate for its output."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import AdamW, Muon, Optimizer
 
+from custom.networks.design import UNETS
 from custom.networks.inferers import has_bfloat16
 
 MIN_CHANNELS = 8
 """The first and the last layer have fewer on one side, and are left to AdamW."""
+MOMENTUM, OUTPUT_SPEED = 0.9, 10
+
+
+def parameter_groups(network: nn.Module, lr: float, weight_decay: float) -> list[dict[str, Any]]:
+    """The body, and the output layers at `OUTPUT_SPEED` times its rate.
+
+    Batch norm holds the features near 1, so only those layers can make a logit large, and Adam moves a weight by at
+    most its rate in a step.
+    """
+    outputs = [p for name, p in network.named_parameters() if any(parts.output in name for parts in UNETS.values())]
+    body = [p for p in network.parameters() if not any(p is other for other in outputs)]
+    return [
+        {"params": params, "lr": lr * speed, "weight_decay": weight_decay / speed}
+        for params, speed in ((body, 1), (outputs, OUTPUT_SPEED))
+    ]
 
 
 def as_matrix(filters: Tensor) -> Tensor:
@@ -44,15 +59,17 @@ class NativeMuon(Muon):
 
 
 class FilterMuon(Optimizer):
-    """Muon takes only matrices, so it gets each convolution as one."""
+    """Muon takes only matrices, so it gets each convolution of the first of the `parameter_groups` as one."""
 
-    def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        params = list(params)
-        super().__init__(params, {"lr": lr})
-        self.matrices = {p: as_matrix(p.detach()) for p in params if p.ndim >= 4 and min(p.shape[:2]) >= MIN_CHANNELS}
+    def __init__(self, params: list[dict[str, Any]]) -> None:
+        super().__init__(params, {})
+        body = self.param_groups[0]
+        filters = [p for p in body["params"] if p.ndim >= 4 and min(p.shape[:2]) >= MIN_CHANNELS]
+        self.matrices = {p: as_matrix(p.detach()) for p in filters}
+        rest = [{**group, "params": [p for p in group["params"] if p not in self.matrices]} for group in params]
         self.parts = (
-            NativeMuon(list(self.matrices.values()), lr, weight_decay),
-            AdamW([p for p in params if p not in self.matrices], lr, weight_decay=weight_decay, fused=True),
+            NativeMuon(list(self.matrices.values()), body["lr"], body["weight_decay"], MOMENTUM),
+            AdamW(rest, fused=True),
         )
 
     @torch.no_grad()
@@ -60,7 +77,8 @@ class FilterMuon(Optimizer):
         for filters, matrix in self.matrices.items():
             matrix.grad = None if filters.grad is None else as_matrix(filters.grad)
         for part in self.parts:
-            part.param_groups[0]["lr"] = self.param_groups[0]["lr"]
+            for inner, outer in zip(part.param_groups, self.param_groups, strict=False):
+                inner["lr"] = outer["lr"]
             part.step()
 
     def state_dict(self) -> dict[str, Any]:

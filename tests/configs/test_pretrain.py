@@ -82,7 +82,7 @@ def test_each_baseline_trains_what_it_should(datalist, pretrained, tmp_path, bas
         return read_weights(folder / "model.pt").state, float(read_rows(folder / "history.csv")[-1]["loss"])
 
     (untrained, control), (trained, loss) = run(0.0), run(3e-3)
-    assert trained.keys() == {name for name in read_weights(pretrained).state if not name.startswith("restore")}
+    assert trained.keys() == {name for name in read_weights(pretrained).state if not name.startswith("output_block")}
     moved = {name for name in trained if not torch.equal(trained[name], untrained[name])}
     assert "unet.input_block.conv1.conv.weight" in moved
     assert ("unet.output_block.conv.conv.weight" in moved) == (baseline in ("masked", "plain_pretrain"))

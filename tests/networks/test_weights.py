@@ -26,10 +26,9 @@ def test_fine_tuning_takes_encoder_and_decoder_but_not_the_output(datalist, tmp_
     weights = read_weights(tmp_path / "model.pt")
     with refused("not fine-tuned"):
         weights.segmenter()
-    fresh = build_unet(weights.design)
-    output = fresh.output_block.conv.conv.weight.detach().clone()
-    state = start_from(fresh, weights).state_dict()
-    assert torch.equal(state["output_block.conv.conv.weight"], output)
+    state = (network := start_from(build_unet(weights.design), weights)).state_dict()
+    lung, opacity = network.eval()(torch.rand(1, 3, 32, 32))[0]
+    assert (lung.unique().tolist(), opacity.unique().tolist()) == ([-1], [-3])
     assert all(torch.equal(v, weights.state[f"unet.{k}"]) for k, v in state.items() if not k.startswith("output"))
 
 

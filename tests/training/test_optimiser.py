@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from custom.training.optimiser import FilterMuon, NativeMuon
+from custom.training.optimiser import FilterMuon, NativeMuon, parameter_groups
 
 
 def train(network, optimiser, steps):
@@ -17,16 +17,18 @@ def train(network, optimiser, steps):
 @pytest.fixture(params=[torch.contiguous_format, torch.channels_last])
 def network(request):
     torch.manual_seed(0)
-    layers = nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Conv2d(32, 8, 3), nn.ConvTranspose2d(8, 8, 1), nn.Conv2d(8, 2, 1)
-    return nn.Sequential(*layers).to(memory_format=request.param)
+    layers = nn.Sequential(nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Conv2d(32, 8, 3), nn.ConvTranspose2d(8, 8, 1))
+    layers.add_module("output_block", nn.Conv2d(8, 2, 1))
+    return layers.to(memory_format=request.param)
 
 
 def test_inner_filters_move_against_their_gradient_and_the_rest_as_with_adamw(network):
     before, adamw = copy.deepcopy(network), copy.deepcopy(network)
-    optimiser = FilterMuon(network.parameters(), lr=1.0, weight_decay=0)
-    optimiser.param_groups[0]["lr"] = 0.01  # as a schedule sets it
+    optimiser = FilterMuon(parameter_groups(network, lr=1.0, weight_decay=0))
+    torch.optim.lr_scheduler.ConstantLR(optimiser, 0.01)
     train(network, optimiser, [0])
-    train(adamw, torch.optim.AdamW(adamw.parameters(), lr=0.01, weight_decay=0), [0])
+    groups = [{"params": adamw[0].parameters(), "lr": 0.01}, {"params": adamw[4].parameters(), "lr": 0.1}]
+    train(adamw, torch.optim.AdamW(groups, weight_decay=0), [0])
     for layer in (0, 4):
         torch.testing.assert_close(network[layer].weight, adamw[layer].weight)
     moved, gradient = (network[2].weight - before[2].weight).flatten(1), network[2].weight.grad.flatten(1)
@@ -37,10 +39,10 @@ def test_inner_filters_move_against_their_gradient_and_the_rest_as_with_adamw(ne
 
 
 def test_it_goes_on_from_its_state(network):
-    optimiser = FilterMuon(network.parameters(), lr=0.01, weight_decay=0.1)
+    optimiser = FilterMuon(parameter_groups(network, lr=0.01, weight_decay=0.1))
     train(network, optimiser, [0, 1])
     twin = copy.deepcopy(network)
-    resumed = FilterMuon(twin.parameters(), lr=1.0, weight_decay=0.1)
+    resumed = FilterMuon(parameter_groups(twin, lr=1.0, weight_decay=0.1))
     resumed.load_state_dict(copy.deepcopy(optimiser.state_dict()))
     train(network, optimiser, [2, 3])
     train(twin, resumed, [2, 3])
