@@ -14,6 +14,7 @@ from custom.data.cache import Stack
 from custom.data.fields import between, gaussian_field, happens, log_between
 from custom.data.paint.canvas import Canvas
 from custom.data.paint.painter import RandPaint
+from custom.data.paint.vessels import invented_hu
 from custom.errors import InputError
 from custom.files import digest
 from custom.labels import LEFT, Key
@@ -24,19 +25,25 @@ from custom.slices.chest import chest_channels
 from custom.slices.resample import UNKNOWN, blur
 
 EFFUSION_BOOST = 1.5
+FISSURE_SLIDE = 3.5
 MAX_BEND = 2
 """The standard deviation of the strongest smooth deformation, in voxels."""
 
 
-def warped(volume: Tensor, shape: Sequence[int], matrix: Tensor, shift: Sequence[float], padding: str) -> Tensor:
+def warped(
+    volume: Tensor, shape: Sequence[int], matrix: Tensor, shift: Sequence[float], padding: str, slide: float = 0
+) -> Tensor:
     """A grid of `shape` in a (channel, slice, row, column) volume: bent, turned by `matrix`, and moved off the middle.
 
-    `shift` is the most by which it moves along each axis, as a share of the volume's size.
+    `shift` is the most by which it moves along each axis, as a share of the volume's size. `slide` is the
+    standard deviation, in voxels, by which the middle moves up and back while the faces stay.
     """
     size = torch.tensor(volume.shape[1:])
     places = torch.stack([gaussian_field(shape, (1, 1, 1), 14) for _ in shape]).mul_(between(0, MAX_BEND))
     for axis, length in enumerate(shape):
-        places[axis].movedim(axis, -1).add_(torch.arange(length) - (length - 1) / 2)
+        along = places[axis].movedim(axis, -1).add_(torch.arange(length) - (length - 1) / 2)
+        if slide and axis < 2:
+            along += slide * gaussian_field(along.shape, (1, 1, 1), 20) * torch.hann_window(length, periodic=False)
     moved = torch.tensor(shift) * (2 * torch.rand(3) - 1)
     grid = torch.addmm(2 * moved.flip(0)[:, None], (2 * matrix / size[:, None]).flip(0), places.flatten(1))
     grid = grid.T.view(1, *shape, 3)
@@ -129,7 +136,7 @@ class LobeDataset(Volumes):
     """Each lung in its box, labelled with its upper, middle and lower lobe.
 
     Args:
-        shapes: maps of lobes that have no scan. They get `shape_share` of the draws.
+        shapes: maps of lobes that have no scan. They get `shape_share` of the draws, each with an invented one.
     """
 
     def __init__(
@@ -139,12 +146,12 @@ class LobeDataset(Volumes):
         paint: RandPaint | None = None,
         augment: bool = False,
         shapes: Sequence[Stack] = (),
-        shape_share: float = 0.25,
+        shape_share: float = 0.4,
     ) -> None:
         shares = ((stacks, 1 - shape_share), (shapes, shape_share))
         weights = [share / len(group) for group, share in shares for _ in group for _ in BOX_SIDES]
         super().__init__([*stacks, *shapes], weights, design, paint, augment)
-        self.with_image = len(stacks) if design["sees_image"] else 0
+        self.with_image = len(stacks)
 
     def __getitem__(self, item: int) -> dict[str, Tensor]:
         number, side = divmod(item, len(BOX_SIDES))
@@ -152,8 +159,10 @@ class LobeDataset(Volumes):
         volume = volume_of(stack, slice(side * depth, (side + 1) * depth))
         if self.augment:
             matrix = turn_and_stretch(between(-0.15, 0.15), 0.12, 1, 0.06)
-            volume = warped(volume, volume.shape[1:], matrix, [0.025] * 3, "zeros")
-        hu, lobes = volume[0] + AIR_HU if number < self.with_image else None, volume[1:]
+            volume = warped(volume, volume.shape[1:], matrix, [0.025] * 3, "zeros", FISSURE_SLIDE)
+        hu, lobes = None, volume[1:]
+        if self.design["sees_image"]:
+            hu = volume[0] + AIR_HU if number < self.with_image else invented_hu(lobes)
         lung = lobes.sum(0)
         if self.augment and hu is not None:
             spacing_mm, clear = stack.facts[Key.SPACING_MM][side].tolist(), torch.zeros_like(lung)
