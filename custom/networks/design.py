@@ -97,7 +97,7 @@ def output_layer(unet: nn.Module) -> nn.Module:
 def clear_output(layer: nn.Module, structures: Sequence[str] = ()) -> nn.Module:
     """Make a new output layer answer with the `PRIOR_LOGITS` of its `structures`, or with 0 if it draws an image.
 
-    From random weights, a short run ends with half of a clear lung above the threshold.
+    From random weights, a short run can end with most of a clear lung above the threshold.
     """
     weight, bias = layer.parameters()
     weight.zero_()
