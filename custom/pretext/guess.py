@@ -17,6 +17,8 @@ from custom.slices.resample import UNKNOWN, blur
 
 AIRLESS_HU, AERATED_HU, GAS_HU, BONE_HU = -70, -330, -945, 130
 MIN_LUNG_MM2, MAX_GAS_MM2 = 250, 5000
+HILA = 1.25
+"""The thick vessels lie within this `off_centre`."""
 
 
 def share_near(found: np.ndarray, pixel_mm: float, sigma_mm: float) -> np.ndarray:
@@ -34,6 +36,17 @@ def aerated_lungs(hu: np.ndarray, inside: np.ndarray, pixel_mm: float) -> np.nda
     return lung | (share_near(lung, pixel_mm, 3) > 0.55)
 
 
+def off_centre(lung: np.ndarray) -> np.ndarray:
+    """How far each pixel lies from the middle of its slice's lungs, in their standard deviations along each axis."""
+    squares = []
+    for place, across in zip(np.indices(lung.shape, np.float32, sparse=True)[1:], (2, 1), strict=True):
+        weights = lung.sum(across, np.float32, keepdims=True) + 1e-3
+        weights /= weights.sum((1, 2), keepdims=True)
+        square = (place - (weights * place).sum((1, 2), keepdims=True)) ** 2
+        squares.append(square / (weights * square).sum((1, 2), keepdims=True))
+    return np.sqrt(np.add(*squares))
+
+
 @dataclass
 class GuessLabeld(Transform):
     """From `hu` make `label`: the lung, what is plainly clear in it, and what is plainly opacity. The rest is unknown.
@@ -49,9 +62,9 @@ class GuessLabeld(Transform):
 
     start: Weights | None = None
     device: str = "cpu"
-    haze_hu: float = 115
+    haze_hu: float = 95
     clear_hu: float = -680
-    least_share: float = 0.007
+    least_share: float = 0.005
 
     def __call__(self, data: Data) -> Data:
         if data.get(Key.MASKS):
@@ -65,8 +78,13 @@ class GuessLabeld(Transform):
             filling = near(inside & (hu > self.clear_hu) & (hu < AIRLESS_HU - 50), sigma_mm=2.5) > 0.75
             aerated, lung = lung, lung | (filling & (near(lung, sigma_mm=8) > 0.05))
         limit_hu = min(np.quantile(hu[lung], 0.3) + self.haze_hu, self.clear_hu) if lung.any() else self.clear_hu
-        # The rim of a vessel, of the pleura or of the diaphragm is as dense as ground glass, but thin.
-        hazy = near(lung & (hu > limit_hu) & (hu < AIRLESS_HU), sigma_mm=2.5) > 0.8
+        peripheral = off_centre(lung) >= HILA
+
+        def broad(found: np.ndarray, share: float, share_at_hila: float) -> np.ndarray:
+            # Vessels and the rim of the lung are as dense as ground glass, but thin; at the hila, less thin.
+            return (near(found, sigma_mm=2.5) > share) & (peripheral | (near(found, sigma_mm=8) > share_at_hila))
+
+        hazy = broad(lung & (hu > limit_hu) & (hu < AIRLESS_HU), 0.8, 0.75)
         if volume := step_mm < RELATED_MM:
             beside = np.pad(lung, ((1, 1), (0, 0), (0, 0)), "edge")
             hazy &= beside[:-2] & beside[2:]
@@ -76,14 +94,14 @@ class GuessLabeld(Transform):
         label = np.zeros((len(STRUCTURES), *hu.shape), np.int8)
         lungs, opacity = label
         lungs[:] = lung
-        faint = sick & (near(lung & (hu > limit_hu - 45), sigma_mm=2.5) > 0.5)
+        faint = sick & broad(lung & (hu > limit_hu - 35), 0.5, 0.7)
         opacity[lung & (faint | (near(hazy, sigma_mm=7) > 0.01))] = UNKNOWN
         if not taught:
             beside_haze = near(hazy & (hu > AERATED_HU - 150) | sick & lung & ~aerated, sigma_mm=10) > 0.02
             label[:, beside_haze & ~lung & (hu < BONE_HU)] = UNKNOWN
             if limit_hu < self.clear_hu:
-                plain = hazy & (near(lung & (hu > limit_hu + 60), sigma_mm=3) > 0.8)
-                label[:, (near(plain, sigma_mm=3) > 0.08) & (hu > limit_hu + 30) & (opacity < 0)] = 1
+                plain = hazy & (near(lung & (hu > limit_hu + 45), sigma_mm=3) > 0.8)
+                label[:, (near(plain, sigma_mm=3) > 0.08) & (hu > limit_hu + 10) & (opacity < 0)] = 1
         return {**data, Key.LABEL: torch.from_numpy(label), Key.HAS_LUNG: rough_lungs(data[Key.BODY])[0]}
 
     def taught_lungs(self, data: Data) -> np.ndarray:
