@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from monai.transforms import Compose
 
 from custom.command.configs import job_part
-from custom.scans.phantom import make_phantom
+from custom.scans.phantom import Ball, make_phantom
 from tests.jobs import dice
 
 
@@ -27,3 +28,19 @@ def test_a_clear_scan_is_all_clear_and_its_gas_is_no_lung():
     (lung, opacity), (true_lung, _) = guessed(scan, mask)
     assert not opacity.any()
     assert np.count_nonzero(lung[~true_lung]) < 0.04 * true_lung.sum()
+
+
+@pytest.mark.parametrize(
+    ("ball", "is_disease"),
+    [
+        (Ball((-45, 5, 20), 7, -250), False),
+        (Ball((-100, 5, 20), 7, -250), True),
+        (Ball((-45, 5, 20), 22, -250), True),
+    ],
+    ids=["a vessel at the hilum", "the same near the pleura", "a mass at the hilum"],
+)
+def test_haze_must_be_broader_to_count_at_the_hila(ball, is_disease):
+    elsewhere = Ball((85, 20, -20), 30, -500)
+    scan, _ = make_phantom(balls=(ball, elsewhere))
+    (_, opacity), (_, in_ball) = guessed(scan, make_phantom(balls=(ball,))[1])
+    assert np.median(opacity[in_ball]) == is_disease, "the rim of a lesion stays unknown, but not its body"
