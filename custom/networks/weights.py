@@ -110,7 +110,10 @@ def read_weights(path: Path | None, kind: str = SLICES) -> Weights | None:
 
 def start_from(unet: nn.Module, weights: Weights | None, segments: bool = True) -> nn.Module:
     """Give `unet` the encoder and decoder of `weights`, and their output layer too if both segment."""
-    clear_output(output_layer(unet), outputs_of(decode_design(unet.get_buffer(DESIGN_KEY))) if segments else ())
+    # An output that draws the image stays random. From 0, every feature would learn to rise with the HU, none would
+    # fire in the lung, and fine-tuning could end with no opacity.
+    if segments:
+        clear_output(output_layer(unet), outputs_of(decode_design(unet.get_buffer(DESIGN_KEY))))
     if weights is None:
         return unet
     fresh = (DESIGN_KEY,) if weights.segments and segments else (DESIGN_KEY, UNETS[type(unet).__name__].output)
