@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from custom.api import analyse
-from custom.command.configs import job_config, run_job
-from custom.networks.design import build_unet
+from custom.command.configs import job_config, job_part, run_job
+from custom.networks.design import build_unet, output_layer
 from custom.networks.weights import read_weights, start_from
 from tests.jobs import QUICK_PRETRAIN, SHIPPED, SMALL, read_rows, refused
 
@@ -30,6 +30,12 @@ def test_fine_tuning_takes_encoder_and_decoder_but_not_the_output(datalist, tmp_
     lung, opacity = network.eval()(torch.rand(1, 3, 32, 32))[0]
     assert (lung.unique().tolist(), opacity.unique().tolist()) == ([-1], [-3])
     assert all(torch.equal(v, weights.state[f"unet.{k}"]) for k, v in state.items() if not k.startswith("output"))
+
+
+def test_the_papers_reconstruction_starts_with_features_for_the_dark_and_for_the_bright():
+    torch.manual_seed(0)
+    weight, _ = output_layer(job_part("pretrain", "network", painted_weight=0).unet).parameters()
+    assert 0.3 < (weight > 0).float().mean() < 0.7
 
 
 def test_weights_that_do_not_fit_say_what_does_not(pretrained):
