@@ -38,8 +38,9 @@ def aerated_lungs(hu: np.ndarray, inside: np.ndarray, pixel_mm: float) -> np.nda
 
 def off_centre(lung: np.ndarray) -> np.ndarray:
     """How far each pixel lies from the middle of its slice's lungs, in their standard deviations along each axis."""
+    rows, columns = (np.arange(size, dtype=np.float32) for size in lung.shape[1:])
     squares = []
-    for place, across in zip(np.indices(lung.shape, np.float32, sparse=True)[1:], (2, 1), strict=True):
+    for place, across in ((rows[:, None], 2), (columns, 1)):
         weights = lung.sum(across, np.float32, keepdims=True) + 1e-3
         weights /= weights.sum((1, 2), keepdims=True)
         square = (place - (weights * place).sum((1, 2), keepdims=True)) ** 2
