@@ -85,7 +85,10 @@ def run_chain(steps: Sequence[Step], given: dict[str, Any], output_dir: Path, gr
     """The figures of a row. A job takes the latest model, and the latest datalist, that an earlier one wrote."""
     models: dict[str, Path] = {}
     figures: dict[str, Any] = {}
+    unlabelled = given
     for step in steps:
+        if step["job"] == "label":  # which would keep an earlier model's masks
+            given = unlabelled
         kind = kind_of(with_defaults(step).get("default_design", {}))
         # The shipped 3D networks have seen the public test patients, so a row uses its own or none.
         taken = {f"{name}_checkpoint": models.get(name, False) for name in ANATOMY}

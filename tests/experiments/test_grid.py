@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 from custom.command.configs import run_job
-from custom.experiments.grid import scaled
+from custom.experiments.grid import run_chain, scaled
 from tests.jobs import SMALL, read_rows, write_list
 
 
@@ -36,3 +38,16 @@ def test_a_control_gets_more_steps(longer, steps):
         "train": {"max_epochs": 2, "epoch_length": 50, "batch_size": 4, "patch_size": 64},
     }
     assert scaled({"job": "train", "longer": longer}, scale)["epoch_length"] == steps
+
+
+def test_each_round_labels_the_given_list_anew_and_trains_on_the_result(monkeypatch, tmp_path):
+    lists = []
+
+    def run_step(step, given, output_dir):
+        lists.append(str(given["datalist"]))
+        return Path(f"run{len(lists)}")
+
+    monkeypatch.setattr("custom.experiments.grid.run_step", run_step)
+    steps = [scaled({"job": job}, {}) for job in ("label", "train", "label", "train")]
+    run_chain(steps, {"datalist": "mine.json"}, tmp_path, {})
+    assert lists == ["mine.json", "run1/datalist.json", "mine.json", "run3/datalist.json"]
