@@ -139,8 +139,15 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(datalist, tmp_pa
     assert len(read_rows(tmp_path / "a" / "history.csv")) == 8
 
 
+def below_the_apex(entry, folder):
+    """Above it a phantom is a trachea in even tissue, which one slice cannot tell from two solid lungs."""
+    top, affine = load(entry["label"]).nonzero()[2].max() + 1, nibabel.load(entry["label"]).affine
+    paths = {key: folder / key / entry[key].name for key in ("image", "label")}
+    return {**entry, **{key: write(path, load(entry[key])[..., :top], affine) for key, path in paths.items()}}
+
+
 def test_fine_tuning_saves_its_split_and_says_whether_it_helped(datalist, tmp_path, capsys):
-    entries = [entry for part in read_datalist(datalist).values() for entry in part]
+    entries = [below_the_apex(entry, tmp_path) for part in read_datalist(datalist).values() for entry in part]
     settings = {"pretrained": "shipped", "pixel_mm": None, "patch_size": 128, "max_epochs": 1}
     train(write_list(tmp_path / "list.json", entries), tmp_path, [], learning_rate=0.3, **settings)
     assert "Training did not help" in capsys.readouterr().out
