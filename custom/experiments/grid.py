@@ -87,7 +87,7 @@ def run_chain(steps: Sequence[Step], given: dict[str, Any], output_dir: Path, gr
     figures: dict[str, Any] = {}
     unlabelled = given
     for step in steps:
-        if step["job"] == "label":  # which would keep an earlier model's masks
+        if step["job"] == "label":  # on the last round's list it would find no mask missing
             given = unlabelled
         kind = kind_of(with_defaults(step).get("default_design", {}))
         # The shipped 3D networks have seen the public test patients, so a row uses its own or none.
